@@ -1,0 +1,174 @@
+"""Rows as short int16 codes, whose distances bound the true ones.
+
+A row is centred, scaled, pulled into a ball if it lies outside, optionally projected on a few orthonormal
+axes, and rounded. Every step but the last can only bring two rows closer, and rounding moves each by a known
+amount. So for any two rows, whatever their offset, unit or outliers,
+
+    scale·‖x − y‖ ≥ ‖code(x) − code(y)‖ − slack.
+
+If neither was pulled in or projected, `+ slack` bounds it from above too. Distances between codes are exact in
+int32, and a register multiplies four times as many int16 as float64.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.norms import Dot
+from fastml._cpu.simd import Block, load, store, take_rows
+from fastml._cpu.target import LANES_32, ROWS
+from fastml._cpu.tiles import chunk_range, frozen, packed, rows_per_chunk, tile
+from fastml._runtime.compiler import helper, inlined, reordered
+from fastml._runtime.tasks import Task, count_chunks
+from fastml._sampling import middle, sample_rows
+
+RADIUS = 16_000.0  # differences fit in int16, and squared distances in int32
+FARTHEST = np.iinfo(np.int32).max
+_SAMPLE_ROWS = 512
+
+
+class Frame(NamedTuple):
+    """Where the ball lies. It decides how tight the bounds are, never whether they hold."""
+
+    centre: np.ndarray
+    scale: float  # code units in one unit of the data
+    slack: float
+
+
+class Codes(NamedTuple):
+    values: np.ndarray  # int16, with an even number of columns
+    norms: np.ndarray  # int32, squared
+
+
+class CodePanels(NamedTuple):
+    values: np.ndarray
+    norms: np.ndarray  # [panel, lane]
+
+
+def fit_frame(X: np.ndarray) -> Frame:
+    """A ball round nearly all of the rows: reaching for outliers would coarsen everyone's codes."""
+    sample = sample_rows(X, _SAMPLE_ROWS)
+    centre = middle(sample)
+    with np.errstate(over="ignore"):
+        offsets = sample - centre
+        squares = np.sort(np.einsum("ij,ij->i", offsets, offsets))
+    radius = 1.5 * math.sqrt(squares[-1 - len(squares) // 200])
+    # Within these limits, squares that vanish or overflow in float64 cannot undercut a bound.
+    radius = min(max(radius, 1e-140), 1e140)
+    return Frame(centre, RADIUS / radius, _slack(X.shape[1], 0.0))
+
+
+def projected_frame(frame: Frame, axes: np.ndarray) -> Frame:
+    """The frame for codes along the rows of `axes`, whose float32 products err too."""
+    n_axes, n_features = axes.shape
+    roundings = (n_features + 3) * 2.0**-24
+    return frame._replace(slack=_slack(n_axes, RADIUS * roundings / (1 - roundings)))
+
+
+def _slack(width: int, error_before_rounding: float) -> float:
+    # The last term dwarfs the rounding of every float64 and float32 step that handles a bound.
+    return 2 * math.sqrt(width) * (0.5 + error_before_rounding) + 0.05
+
+
+def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes:
+    width = X.shape[1] if axes is None else len(axes)
+    codes = Codes(np.empty((len(X), width + width % 2), np.int16), np.empty(len(X), np.int32))
+    size = ROWS * count_chunks(rows_per_chunk(X.shape[1]), ROWS)
+    if axes is None:
+        _encode(count_chunks(len(X), size), size, frozen(X), frame, codes)
+    else:
+        panels = packed(axes, np.arange(width, dtype=np.int32), np.float32)
+        _project_and_encode(count_chunks(len(X), size), size, frozen(X), frame, panels, codes)
+    return codes
+
+
+def pack_codes(codes: Codes, rows: np.ndarray) -> CodePanels:
+    """`rows` must fill whole panels."""
+    return CodePanels(packed(codes.values, rows, np.int16), codes.norms[rows].reshape(-1, LANES_32))
+
+
+@Task
+def _encode(chunk: int, size: int, X: np.ndarray, frame: Frame, codes: Codes) -> None:
+    point = np.empty(X.shape[1], np.float64)
+    start, stop = chunk_range(chunk, size, len(X))
+    for row in range(start, stop):
+        _place_in_ball(X[row], frame, point)
+        codes.norms[row] = _round(point, codes.values[row])
+
+
+@Task
+def _project_and_encode(
+    chunk: int, size: int, X: np.ndarray, frame: Frame, axes: np.ndarray, codes: Codes
+) -> None:
+    start, stop = chunk_range(chunk, size, len(X))
+    count = stop - start
+    point = np.empty(X.shape[1], np.float64)
+    points = np.empty((count, X.shape[1]), np.float32)
+    projections = np.empty((count, len(axes) * LANES_32), np.float32)
+    order = np.empty(count, np.int32)
+    for i in range(count):
+        order[i] = i
+        _place_in_ball(X[start + i], frame, point)
+        for feature in range(len(point)):
+            points[i, feature] = point[feature]
+    _multiply(points, order, axes, projections)
+    for i in range(count):
+        codes.norms[start + i] = _round(projections[i, : codes.values.shape[1]], codes.values[start + i])
+
+
+@helper
+def _multiply(points: np.ndarray, order: np.ndarray, panels: np.ndarray, products: np.ndarray) -> None:
+    for panel in range(len(panels)):
+        for first in range(0, len(order), ROWS):
+            rows = take_rows(order, first, len(order))
+            block = tile(Dot(2.0), points, rows, panels[panel])
+            for r in range(ROWS):
+                store(products, (rows[r], panel * LANES_32), block[r])
+
+
+@helper
+def _place_in_ball(x: np.ndarray, frame: Frame, point: np.ndarray) -> None:
+    # Clipping to the ball's box comes first, so that no square overflows.
+    for feature in range(len(x)):
+        value = (x[feature] - frame.centre[feature]) * frame.scale
+        value = value if value < RADIUS else RADIUS
+        point[feature] = value if value > -RADIUS else -RADIUS
+    norm = _squared_norm(point)
+    if norm > RADIUS * RADIUS:
+        shrink = RADIUS / math.sqrt(norm)
+        for feature in range(len(x)):
+            point[feature] *= shrink
+
+
+@reordered
+def _squared_norm(point: np.ndarray) -> float:
+    total = 0.0
+    for feature in range(len(point)):
+        total += point[feature] * point[feature]
+    return total
+
+
+@helper
+def _round(point: np.ndarray, code: np.ndarray) -> int:
+    """Write the code and return its squared norm."""
+    code[len(code) - 1] = 0
+    norm = np.int32(0)
+    for feature in range(len(point)):
+        value = np.int32(np.rint(point[feature]))
+        code[feature] = value
+        norm = np.int32(norm + value * value)
+    return int(norm)
+
+
+@inlined
+def code_tile(codes: Codes, rows: tuple, panels: CodePanels, panel: int) -> Block:
+    """Squared distances between codes, still without each of `rows`' own squared norm."""
+    return tile(Dot(2.0), codes.values, rows, panels.values[panel]) * -2 + load(panels.norms, (panel, 0))
+
+
+@helper
+def code_limit(frame: Frame, squared_distance: float) -> int:
+    """Rows whose codes' squared distance exceeds this are farther apart than `squared_distance`."""
+    reach = math.sqrt(squared_distance) * frame.scale + frame.slack
+    return int(reach * reach) if reach * reach < FARTHEST else FARTHEST

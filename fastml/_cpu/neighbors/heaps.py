@@ -1,0 +1,71 @@
+"""The best rows found so far: a max-heap for each query, kept in the arrays that are returned.
+
+Entries are ordered by (distance, row), so a tie goes to the lower row in whatever order rows are offered.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._runtime.compiler import helper
+
+NO_ROW = np.iinfo(np.int32).max
+
+
+class Heaps(NamedTuple):
+    """Query q owns the entries from `offsets[q]` to `offsets[q + 1]`, and wants nothing beyond `reach[q]`."""
+
+    distances: np.ndarray
+    rows: np.ndarray
+    offsets: np.ndarray
+    reach: np.ndarray
+    counts: np.ndarray  # if not empty, rows within reach are only counted here
+
+
+@helper
+def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@helper
+def open_heap(heaps: Heaps, query: int) -> tuple[float, int]:
+    """Fill the heap with placeholders. Returns the entry to beat."""
+    for entry in range(heaps.offsets[query], heaps.offsets[query + 1]):
+        heaps.distances[entry], heaps.rows[entry] = heaps.reach[query], NO_ROW
+    wants_rows = len(heaps.counts) > 0 or heaps.offsets[query] < heaps.offsets[query + 1]
+    return (heaps.reach[query], NO_ROW) if wants_rows else (0.0, -1)
+
+
+@helper
+def replace_worst(heaps: Heaps, query: int, distance: float, row: int) -> tuple[float, int]:
+    """Take a row that precedes the entry to beat. Returns the new entry to beat."""
+    if len(heaps.counts):
+        heaps.counts[query] += 1
+        return heaps.reach[query], NO_ROW
+    start, stop = heaps.offsets[query], heaps.offsets[query + 1]
+    _sift_down(heaps.distances[start:stop], heaps.rows[start:stop], distance, row)
+    return heaps.distances[start], heaps.rows[start]
+
+
+@helper
+def close_heap(heaps: Heaps, query: int) -> None:
+    """Sort the heap, nearest first."""
+    start = heaps.offsets[query]
+    for last in range(heaps.offsets[query + 1] - 1, start, -1):
+        distance, row = heaps.distances[last], heaps.rows[last]
+        heaps.distances[last], heaps.rows[last] = heaps.distances[start], heaps.rows[start]
+        _sift_down(heaps.distances[start:last], heaps.rows[start:last], distance, row)
+
+
+@helper
+def _sift_down(distances: np.ndarray, rows: np.ndarray, distance: float, row: int) -> None:
+    """Put an entry in place of the top."""
+    hole, child, last = 0, 1, len(rows) - 1
+    while child <= last:
+        sibling = min(child + 1, last)
+        child += precedes(distances[child], rows[child], distances[sibling], rows[sibling])
+        if not precedes(distance, row, distances[child], rows[child]):
+            break
+        distances[hole], rows[hole] = distances[child], rows[child]
+        hole, child = child, 2 * child + 1
+    distances[hole], rows[hole] = distance, row

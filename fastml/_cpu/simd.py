@@ -1,0 +1,308 @@
+"""Blocks: small matrices that live in vector registers.
+
+Numba's auto-vectoriser will not keep a tile in registers, so this file gives Numba a type for one. A block has
+one or more rows of `ROW_BYTES` each. Arithmetic on blocks reads like NumPy's and broadcasts like it, but is
+never fused or reordered unless asked to be. A comparison of one row gives an integer with a bit for each lane.
+
+Indices must not be negative. They are checked under `NUMBA_BOUNDSCHECK=1`, like any others.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from fastml._cpu.target import ROWS, TARGET
+
+Block = Any  # in annotations of compiled code
+_REGISTERS = TARGET.tile_registers
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class BlockType(types.Type):
+    def __init__(self, dtype: Any, rows: int) -> None:
+        self.dtype, self.rows = dtype, rows
+        self.is_float = isinstance(dtype, types.Float)
+        floats = {32: ir.FloatType(), 64: ir.DoubleType()}
+        element = floats[dtype.bitwidth] if self.is_float else ir.IntType(dtype.bitwidth)
+        self.register = ir.VectorType(element, TARGET.bits // dtype.bitwidth)
+        super().__init__(f"Block({dtype}, {rows})")
+
+
+@register_model(BlockType)
+class _BlockModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, block: BlockType) -> None:
+        super().__init__(manager, block, ir.ArrayType(block.register, block.rows * _REGISTERS))
+
+
+def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(lanes))(list(lanes)))
+
+
+def _splat(builder: Any, scalar: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _I32(0))
+    return _shuffle(builder, single, [0] * count)
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.type.count}{vector.type.element.intrinsic_name}"
+
+
+def _llvm(name: str) -> Callable:
+    """The LLVM intrinsic of that name, on registers."""
+    return lambda builder, *args: _call(builder, f"llvm.{name}.{_suffix(args[0])}", args[0].type, *args)
+
+
+def _registers(context: Any, builder: Any, value: Any, kind: Any, shape: BlockType) -> list:
+    """The registers of a block or a scalar, broadcast to `shape`."""
+    if isinstance(kind, BlockType):
+        return cgutils.unpack_tuple(builder, value) * (shape.rows // kind.rows)
+    scalar = context.cast(builder, value, kind, shape.dtype)
+    return [_splat(builder, scalar, shape.register.count)] * (shape.rows * _REGISTERS)
+
+
+def _broadcast(*operands: Any) -> BlockType | None:
+    blocks = [operand for operand in operands if isinstance(operand, BlockType)]
+    return max(blocks, key=lambda block: block.rows, default=None)
+
+
+def _lane_by_lane(operation: Callable) -> Callable:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = signature.return_type
+        operands = [
+            _registers(context, builder, *each, shape) for each in zip(args, signature.args, strict=True)
+        ]
+        return cgutils.pack_array(
+            builder, [operation(builder, *each) for each in zip(*operands, strict=True)]
+        )
+
+    return emit
+
+
+def _is_float(register: Any) -> bool:
+    return not isinstance(register.type.element, ir.IntType)
+
+
+def _either(on_floats: str, on_integers: str) -> Callable:
+    return lambda builder, a, b: getattr(builder, on_floats if _is_float(a) else on_integers)(a, b)
+
+
+def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if _is_float(a) else builder.icmp_signed)(relation, a, b)
+
+
+def _keep(relation: str) -> Callable:
+    return lambda builder, a, b: builder.select(_compare(builder, relation, a, b), a, b)
+
+
+def _lane_bits(relation: str) -> Callable:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = signature.args[0]
+        left, right = (
+            _registers(context, builder, *each, row) for each in zip(args, signature.args, strict=True)
+        )
+        bits, count = _I64(0), row.register.count
+        for position, (a, b) in enumerate(zip(left, right, strict=True)):
+            part = builder.zext(builder.bitcast(_compare(builder, relation, a, b), ir.IntType(count)), _I64)
+            bits = builder.or_(bits, builder.shl(part, _I64(position * count)))
+        return bits
+
+    return emit
+
+
+def _define_binary(function: Callable, result: Callable, emit: Callable) -> None:
+    type_callable(function)(lambda _: lambda a, b: result(a, b) if isinstance(a, BlockType) else None)
+    for other in BlockType, types.Number:
+        lower_builtin(function, BlockType, other)(emit)
+
+
+def _define_unary(function: Callable, emit: Callable) -> None:
+    type_callable(function)(lambda _: lambda a: _broadcast(a))
+    lower_builtin(function, BlockType)(emit)
+
+
+def _row_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    spilled = cgutils.alloca_once_value(builder, args[0])
+    rows = builder.bitcast(spilled, context.get_value_type(signature.return_type).as_pointer())
+    return builder.load(builder.gep(rows, [args[1]]))
+
+
+_define_binary(operator.add, _broadcast, _lane_by_lane(_either("fadd", "add")))
+_define_binary(operator.sub, _broadcast, _lane_by_lane(_either("fsub", "sub")))
+_define_binary(operator.mul, _broadcast, _lane_by_lane(_either("fmul", "mul")))
+_define_binary(operator.pow, _broadcast, _lane_by_lane(_llvm("pow")))
+_define_binary(min, _broadcast, _lane_by_lane(_keep("<")))
+_define_binary(max, _broadcast, _lane_by_lane(_keep(">")))
+_define_binary(operator.lt, lambda *_: types.int64, _lane_bits("<"))
+_define_binary(operator.le, lambda *_: types.int64, _lane_bits("<="))
+_define_binary(operator.getitem, lambda block, _: BlockType(block.dtype, 1), _row_of)
+_define_unary(abs, _lane_by_lane(_llvm("fabs")))
+_define_unary(math.sqrt, _lane_by_lane(_llvm("sqrt")))
+
+
+def _pair_products(builder: Any, a: Any, b: Any) -> Any:
+    count = a.type.count
+    if TARGET.pair_product:
+        return _call(builder, TARGET.pair_product, ir.VectorType(_I32, count // 2), a, b)
+    products = builder.mul(*(builder.sext(each, ir.VectorType(_I32, count)) for each in (a, b)))
+    return builder.add(*(_shuffle(builder, products, range(first, count, 2)) for first in (0, 1)))
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """`total + a * b`, fused. Products of int16 are added in pairs, into int32."""
+
+    def on_pairs(builder: Any, a: Any, b: Any, total: Any) -> Any:
+        return builder.add(total, _pair_products(builder, a, b))
+
+    return total(a, b, total), _lane_by_lane(_llvm("fmuladd") if total.is_float else on_pairs)
+
+
+@intrinsic
+def zero_sums(_: Any, rows: Any, panel: Any) -> Any:
+    """Zeros to sum into: a row for each of the tuple `rows`, in the type that `panel`'s products have."""
+    block = BlockType(types.int32 if panel.dtype == types.int16 else panel.dtype, len(rows))
+    return block(rows, panel), lambda context, *_: context.get_value_type(block)(None)
+
+
+@intrinsic
+def select(_: Any, lanes: Any, row: Any, other: Any) -> Any:
+    """`row` in the lanes whose bit is set, and `other`, a row or a scalar, in the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count, chosen = row.register.count, []
+        others = _registers(context, builder, args[2], other, row)
+        for position, register in enumerate(cgutils.unpack_tuple(builder, args[1])):
+            bits = builder.trunc(builder.lshr(args[0], _I64(position * count)), ir.IntType(count))
+            mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), count))
+            chosen.append(builder.select(mask, register, others[position]))
+        return cgutils.pack_array(builder, chosen)
+
+    return row(types.int64, row, other), emit
+
+
+@intrinsic
+def smallest(_: Any, row: Any) -> Any:
+    """The least lane of a row of integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        least = reduce(lambda a, b: _keep("<")(builder, a, b), cgutils.unpack_tuple(builder, args[0]))
+        return _call(builder, f"llvm.vector.reduce.smin.{_suffix(least)}", least.type.element, least)
+
+    return row.dtype(row), emit
+
+
+@intrinsic
+def lane_of(_: Any, row: Any, lane: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = builder.bitcast(
+            cgutils.alloca_once_value(builder, args[0]), row.register.element.as_pointer()
+        )
+        return builder.load(builder.gep(lanes, [args[1]]))
+
+    return row.dtype(row, types.int64), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: list, span: int) -> Any:
+    """The address of `span` adjacent elements of a C-ordered array."""
+    assert kind.layout == "C"
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        last = [*index[:-1], builder.add(index[-1], _I64(span - 1))]
+        for end in index, last:
+            cgutils.get_item_pointer(context, builder, kind, view, end, boundscheck=True)
+    return cgutils.get_item_pointer(context, builder, kind, view, index)
+
+
+def _row_addresses(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> list:
+    register = BlockType(kind.dtype, 1).register
+    first = _address(
+        context, builder, kind, array, cgutils.unpack_tuple(builder, index), register.count * _REGISTERS
+    )
+    return [builder.gep(builder.bitcast(first, register.as_pointer()), [_I64(i)]) for i in range(_REGISTERS)]
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The row of adjacent elements that starts at the tuple `index`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = _row_addresses(context, builder, array, *args)
+        return cgutils.pack_array(builder, [builder.load(address, align=1) for address in addresses])
+
+    return BlockType(array.dtype, 1)(array, types.UniTuple(types.int64, array.ndim)), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, row: Any) -> Any:
+    """Write a row at the tuple `index`, rounding float64 to float32 if that is what `array` holds."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        count = row.register.count
+        stored = ir.VectorType(context.get_data_type(array.dtype), count)
+        first = _address(
+            context, builder, array, args[0], cgutils.unpack_tuple(builder, args[1]), count * _REGISTERS
+        )
+        for position, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            value = register if array.dtype == row.dtype else builder.fptrunc(register, stored)
+            builder.store(
+                value, builder.gep(builder.bitcast(first, stored.as_pointer()), [_I64(position)]), align=1
+            )
+
+    return types.void(array, types.UniTuple(types.int64, array.ndim), row), emit
+
+
+@intrinsic
+def spread(_: Any, matrix: Any, rows: Any, step: Any, panel: Any) -> Any:
+    """A block whose r-th row repeats `matrix[rows[r], step]`, as `panel`'s type. A step of int16 is a pair."""
+    block = BlockType(panel.dtype, len(rows))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        span = 2 if matrix.dtype == types.int16 else 1
+        registers = []
+        for row in cgutils.unpack_tuple(builder, args[1]):
+            address = _address(
+                context, builder, matrix, args[0], [row, builder.mul(args[2], _I64(span))], span
+            )
+            if span == 2:
+                value = builder.load(builder.bitcast(address, _I32.as_pointer()), align=2)
+            else:
+                value = context.cast(builder, builder.load(address), matrix.dtype, block.dtype)
+            repeated = _splat(builder, value, block.register.count // span)
+            registers += [builder.bitcast(repeated, block.register)] * _REGISTERS
+        return cgutils.pack_array(builder, registers)
+
+    return block(matrix, types.UniTuple(types.int64, len(rows)), types.int64, panel), emit
+
+
+@intrinsic
+def take_rows(_: Any, order: Any, start: Any, stop: Any) -> Any:
+    """A tuple of the `ROWS` entries of `order` from `start`. The last before `stop` fills a short tile."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        last, rows = builder.sub(args[2], _I64(1)), []
+        for offset in range(ROWS):
+            position = builder.add(args[1], _I64(offset))
+            position = builder.select(builder.icmp_signed("<", position, last), position, last)
+            row = builder.load(_address(context, builder, order, args[0], [position], 1))
+            rows.append(context.cast(builder, row, order.dtype, types.int64))
+        return cgutils.pack_array(builder, rows)
+
+    return types.UniTuple(types.int64, ROWS)(order, types.int64, types.int64), emit

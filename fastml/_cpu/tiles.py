@@ -1,0 +1,94 @@
+"""The engine: `ROWS` rows of one matrix against a packed panel of another, summed in registers.
+
+A *panel* holds a few rows, one in each lane, as `panel[step, lane]`. A *step* is one feature of floats, or a
+pair of features of int16 codes. At each step the tile loads one row of the panel and broadcasts one value
+from each of its own rows, so every load feeds several sums. Its own rows are named by index and are never
+copied: a search can hand it just the rows that have survived so far.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastml._cpu.norms import accumulate
+from fastml._cpu.simd import Block, load, spread, zero_sums
+from fastml._cpu.target import ROW_BYTES
+from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.tasks import Task, count_chunks
+
+_CACHE_LINE = 64
+_VALUES_PER_CHUNK = 1 << 16
+
+
+@inlined
+def tile(norm: Any, matrix: np.ndarray, rows: tuple, panel: np.ndarray) -> Block:
+    """Lane l of row r is the reduced distance from `matrix[rows[r]]` to the panel's l-th row."""
+    total = zero_sums(rows, panel)
+    for step in range(len(panel)):
+        total = accumulate(norm, total, spread(matrix, rows, step, panel), load(panel, (step, 0)))
+    return total
+
+
+@helper
+def pack(matrix: np.ndarray, rows: np.ndarray, panel: np.ndarray) -> None:
+    """Put the first of `rows` in the panel's lanes. If they run out, the last fills the rest."""
+    span = 2 if panel.itemsize == 2 else 1
+    for lane in range(panel.shape[1] // span):
+        row = matrix[rows[min(lane, len(rows) - 1)]]
+        for step in range(len(panel)):
+            for part in range(span):
+                panel[step, span * lane + part] = row[span * step + part]
+
+
+def packed(matrix: np.ndarray, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """`matrix[rows]` as panels of `dtype`."""
+    itemsize = np.dtype(dtype).itemsize
+    span = 2 if itemsize == 2 else 1
+    width = ROW_BYTES // itemsize
+    lanes = width // span
+    panels = _aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
+    per_chunk = rows_per_chunk(lanes * matrix.shape[1])
+    _pack_panels(count_chunks(len(panels), per_chunk), per_chunk, lanes, frozen(matrix), rows, panels)
+    return panels
+
+
+@Task
+def _pack_panels(
+    chunk: int, per_chunk: int, lanes: int, matrix: np.ndarray, rows: np.ndarray, panels: np.ndarray
+) -> None:
+    start, stop = chunk_range(chunk, per_chunk, len(panels))
+    for panel in range(start, stop):
+        pack(matrix, rows[panel * lanes :], panels[panel])
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """NumPy aligns to 16 bytes, and a load that straddles two cache lines costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % _CACHE_LINE
+    return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view: kernels cannot write to it, and compile once whether or not the caller's array is."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def rows_per_chunk(n_features: int) -> int:
+    """How many rows make a chunk worth handing to a thread, in a plain pass over a matrix."""
+    return max(1, _VALUES_PER_CHUNK // n_features)
+
+
+@helper
+def chunk_range(chunk: int, size: int, n_items: int) -> tuple[int, int]:
+    return chunk * size, min((chunk + 1) * size, n_items)
+
+
+@helper
+def first_lanes(count: int) -> int:
+    """A bit for each of the first `count` lanes, of at most 64."""
+    return (1 << count) - 1 if count < 64 else -1

@@ -1,0 +1,83 @@
+"""The table of what fastml accelerates, and the one way back to scikit-learn's own code."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from fastml._runtime.config import get_config
+
+logger = logging.getLogger("fastml")
+Class = TypeVar("Class", bound=type)
+Function = TypeVar("Function", bound=Callable)
+
+
+class FallbackError(RuntimeError):
+    """A call needs scikit-learn's own code, and the setting `fallback="raise"` forbids that."""
+
+
+class Replacement(NamedTuple):
+    ours: Callable
+    original: Callable
+
+
+# By qualified name, such as "KMeans.fit" or "pairwise_distances".
+ACCELERATED: dict[str, Replacement] = {}
+# For each stock class, the defaults of parameters that a newer scikit-learn has added.
+_UNKNOWN_PARAMETERS: dict[type, dict[str, Any]] = {}
+
+
+def accelerates_function(original: Callable) -> Callable[[Function], Function]:
+    """Enter a function in the table."""
+
+    def register(ours: Function) -> Function:
+        ours.__doc__ = original.__doc__
+        ACCELERATED[original.__name__] = Replacement(ours, original)
+        return ours
+
+    return register
+
+
+def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], Class]:
+    """Enter a subclass's public methods in the table. `known_parameters` is the allow-list, space-separated."""
+
+    def register(ours: Class) -> Class:
+        for name, method in vars(ours).items():
+            if inspect.isfunction(method) and not name.startswith("_") and hasattr(stock, name):
+                method.__doc__ = getattr(stock, name).__doc__
+                ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(method, getattr(stock, name))
+        _UNKNOWN_PARAMETERS[stock] = {
+            name: parameter.default
+            for name, parameter in inspect.signature(stock).parameters.items()
+            if name not in known_parameters.split()
+        }
+        ours.__doc__ = f"{ours.__doc__}\n\n{stock.__doc__}"
+        return ours
+
+    return register
+
+
+def _stock_class(estimator: object) -> type:
+    return next(cls for cls in type(estimator).__mro__ if cls in _UNKNOWN_PARAMETERS)
+
+
+def unknown_parameter(estimator: object) -> str | None:
+    """The reason to fall back, if a parameter outside the allow-list is in use."""
+    for name, default in _UNKNOWN_PARAMETERS[_stock_class(estimator)].items():
+        value = getattr(estimator, name, default)
+        if type(value) is not type(default) or value != default:
+            return f"the parameter {name} is newer than this fastml"
+    return None
+
+
+def original_function(name: str, reason: str) -> Callable:
+    """Log the fallback and return scikit-learn's function, or refuse."""
+    if get_config()["fallback"] == "raise":
+        raise FallbackError(f'{name} needs scikit-learn, as {reason}, and fallback is set to "raise".')
+    logger.info("%s runs in scikit-learn, as %s.", name, reason)
+    return ACCELERATED[name].original
+
+
+def original_method(estimator: object, name: str, reason: str) -> Callable:
+    """Log the fallback and return scikit-learn's method, bound to `estimator`, or refuse."""
+    return original_function(f"{_stock_class(estimator).__name__}.{name}", reason).__get__(estimator)

@@ -1,0 +1,87 @@
+"""How many threads a call may use, and whether Numba's own are safe to use."""
+
+import functools
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from threading import Lock
+
+import joblib
+import numba
+from threadpoolctl import ThreadpoolController
+
+from fastml._runtime.config import config_context, get_config
+
+
+@functools.cache
+def _allowed_cores() -> int:
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+
+
+@functools.cache
+def _libraries(user_api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=user_api)
+
+
+def thread_count() -> int:
+    """The tightest of the limits that the user, the process and joblib have set."""
+    # OMP_NUM_THREADS and threadpoolctl both show in the OpenMP runtime that scikit-learn has loaded.
+    limits = [library.num_threads for library in _libraries("openmp").lib_controllers]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    return min(get_config()["n_threads"] or _allowed_cores(), _allowed_cores(), *limits)
+
+
+def limited_to(n_jobs: int | None) -> AbstractContextManager:
+    """Apply an estimator's `n_jobs` as one more ceiling. Negative values count back from all cores."""
+    if n_jobs is None:
+        return nullcontext()
+    if n_jobs == 0:
+        raise ValueError("n_jobs == 0 in Parallel has no meaning")
+    ceiling = n_jobs if n_jobs > 0 else max(1, _allowed_cores() + 1 + n_jobs)
+    return config_context(n_threads=min(ceiling, thread_count()))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS's threads asleep: they ignore our ceiling, and spin on our cores long after a call."""
+    with _blas_lock, _libraries("blas").limit(limits=1):
+        yield
+
+
+def _numba_has_started() -> bool:
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return False
+    return True
+
+
+def numba_threads_are_safe() -> bool:
+    """GNU OpenMP kills a forked child that uses it, and `workqueue` aborts if two threads enter at once."""
+    if _inherited_numba:
+        return False
+    if not _numba_has_started():
+        numba.get_num_threads()  # makes Numba choose its layer
+    return numba.threading_layer() != "workqueue"
+
+
+@functools.cache
+def spare_threads() -> ThreadPoolExecutor:
+    """Plain threads, for when Numba's are not safe."""
+    return ThreadPoolExecutor(_allowed_cores(), thread_name_prefix="fastml")
+
+
+def _after_fork() -> None:
+    global _inherited_numba, _blas_lock
+    _inherited_numba, _blas_lock = _numba_has_started(), Lock()
+    spare_threads.cache_clear()
+
+
+_blas_lock = Lock()
+# A worker may import fastml only after the fork, too late for the hook below.
+_inherited_numba = multiprocessing.parent_process() is not None and _numba_has_started()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
