@@ -133,6 +133,7 @@ def _define_unary(function: Callable, emit: Callable) -> None:
 
 
 def _row_of(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Free in a short loop over `ROWS`, which LLVM unrolls. In any other, `store` the block first."""
     spilled = cgutils.alloca_once_value(builder, args[0])
     rows = builder.bitcast(spilled, context.get_value_type(signature.return_type).as_pointer())
     return builder.load(builder.gep(rows, [args[1]]))
@@ -204,17 +205,6 @@ def smallest(_: Any, row: Any) -> Any:
 
 
 @intrinsic
-def lane_of(_: Any, row: Any, lane: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = builder.bitcast(
-            cgutils.alloca_once_value(builder, args[0]), row.register.element.as_pointer()
-        )
-        return builder.load(builder.gep(lanes, [args[1]]))
-
-    return row.dtype(row, types.int64), emit
-
-
-@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
@@ -224,49 +214,46 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: list, spa
     """The address of `span` adjacent elements of a C-ordered array."""
     assert kind.layout == "C"
     view = context.make_array(kind)(context, builder, array)
+    first = cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=context.enable_boundscheck)
     if context.enable_boundscheck:
-        last = [*index[:-1], builder.add(index[-1], _I64(span - 1))]
-        for end in index, last:
-            cgutils.get_item_pointer(context, builder, kind, view, end, boundscheck=True)
-    return cgutils.get_item_pointer(context, builder, kind, view, index)
+        offset = builder.sub(builder.ptrtoint(first, _I64), builder.ptrtoint(view.data, _I64))
+        last = builder.add(builder.udiv(offset, view.itemsize), _I64(span - 1))
+        cgutils.do_boundscheck(context, builder, last, view.nitems)
+    return first
 
 
-def _row_addresses(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> list:
-    register = BlockType(kind.dtype, 1).register
-    first = _address(
-        context, builder, kind, array, cgutils.unpack_tuple(builder, index), register.count * _REGISTERS
-    )
-    return [builder.gep(builder.bitcast(first, register.as_pointer()), [_I64(i)]) for i in range(_REGISTERS)]
+def _register_addresses(
+    context: Any, builder: Any, kind: Any, array: Any, index: Any, register: Any, count: int
+) -> list:
+    first = _address(context, builder, kind, array, cgutils.unpack_tuple(builder, index), register.count * count)
+    return [builder.gep(builder.bitcast(first, register.as_pointer()), [_I64(i)]) for i in range(count)]
 
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """The row of adjacent elements that starts at the tuple `index`."""
+    row = BlockType(array.dtype, 1)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        addresses = _row_addresses(context, builder, array, *args)
+        addresses = _register_addresses(context, builder, array, args[0], args[1], row.register, _REGISTERS)
         return cgutils.pack_array(builder, [builder.load(address, align=1) for address in addresses])
 
-    return BlockType(array.dtype, 1)(array, types.UniTuple(types.int64, array.ndim)), emit
+    return row(array, types.UniTuple(types.int64, array.ndim)), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, row: Any) -> Any:
-    """Write a row at the tuple `index`, rounding float64 to float32 if that is what `array` holds."""
+def store(_: Any, array: Any, index: Any, block: Any) -> Any:
+    """Write a block's rows end to end from the tuple `index`, rounding to float32 if `array` holds that."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        count = row.register.count
-        stored = ir.VectorType(context.get_data_type(array.dtype), count)
-        first = _address(
-            context, builder, array, args[0], cgutils.unpack_tuple(builder, args[1]), count * _REGISTERS
-        )
-        for position, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            value = register if array.dtype == row.dtype else builder.fptrunc(register, stored)
-            builder.store(
-                value, builder.gep(builder.bitcast(first, stored.as_pointer()), [_I64(position)]), align=1
-            )
+        registers = cgutils.unpack_tuple(builder, args[2])
+        stored = ir.VectorType(context.get_data_type(array.dtype), block.register.count)
+        addresses = _register_addresses(context, builder, array, args[0], args[1], stored, len(registers))
+        for register, address in zip(registers, addresses, strict=True):
+            value = register if array.dtype == block.dtype else builder.fptrunc(register, stored)
+            builder.store(value, address, align=1)
 
-    return types.void(array, types.UniTuple(types.int64, array.ndim), row), emit
+    return types.void(array, types.UniTuple(types.int64, array.ndim), block), emit
 
 
 @intrinsic
@@ -306,3 +293,16 @@ def take_rows(_: Any, order: Any, start: Any, stop: Any) -> Any:
         return cgutils.pack_array(builder, rows)
 
     return types.UniTuple(types.int64, ROWS)(order, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading the cache line that is `offset` bytes into the array. It may lie past the end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = builder.bitcast(context.make_array(array)(context, builder, args[0]).data, cgutils.voidptr_t)
+        for_reading, keep_long, as_data = _I32(0), _I32(3), _I32(1)
+        address = builder.gep(data, [args[1]])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_long, as_data)
+
+    return types.void(array, types.int64), emit

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
-from fastml._cpu.simd import Block, load, spread, zero_sums
+from fastml._cpu.simd import Block, load, prefetch, spread, zero_sums
 from fastml._cpu.target import ROW_BYTES
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
@@ -31,15 +31,23 @@ def tile(norm: Any, matrix: np.ndarray, rows: tuple, panel: np.ndarray) -> Block
     return total
 
 
+@inlined
+def prefetch_part(panels: np.ndarray, panel: int, part: int, n_parts: int) -> None:
+    """Fetch a share of a panel that is wanted soon. All of it at once would stall the tile."""
+    lines = panels.strides[0] // (_CACHE_LINE * n_parts) + 1
+    for line in range(part * lines, (part + 1) * lines):
+        prefetch(panels, panel * panels.strides[0] + line * _CACHE_LINE)
+
+
 @helper
-def pack(matrix: np.ndarray, rows: np.ndarray, panel: np.ndarray) -> None:
-    """Put the first of `rows` in the panel's lanes. If they run out, the last fills the rest."""
-    span = 2 if panel.itemsize == 2 else 1
-    for lane in range(panel.shape[1] // span):
-        row = matrix[rows[min(lane, len(rows) - 1)]]
+def pack(matrix: np.ndarray, rows: np.ndarray, start: int, panel: np.ndarray) -> None:
+    """Put `rows[start:]` in the panel's lanes. If they run out, the last fills the rest."""
+    per_step = 2 if panel.itemsize == 2 else 1
+    for lane in range(ROW_BYTES // panel.itemsize // per_step):
+        row = rows[min(start + lane, len(rows) - 1)]
         for step in range(len(panel)):
-            for part in range(span):
-                panel[step, span * lane + part] = row[span * step + part]
+            for part in range(per_step):
+                panel[step, per_step * lane + part] = matrix[row, per_step * step + part]
 
 
 def packed(matrix: np.ndarray, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
@@ -60,7 +68,7 @@ def _pack_panels(
 ) -> None:
     start, stop = chunk_range(chunk, per_chunk, len(panels))
     for panel in range(start, stop):
-        pack(matrix, rows[panel * lanes :], panels[panel])
+        pack(matrix, rows, panel * lanes, panels[panel])
 
 
 def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -1,33 +1,47 @@
-"""Compile policy: every option that fastml gives to Numba is in this file."""
+"""Compile policy: every option that fastml gives to Numba is in this file.
 
+Left alone, Numba optimises each function and turns it into machine code, then does both again inside every
+caller. Here helpers stop at LLVM's intermediate form, and each entry point is optimised once, as a whole
+program. That shortens the first run's wait, and lets LLVM drop the unused fields of named tuples from calls.
+
+Kernels are ordinary Numba code, but for one rule: a negative index does not count from the end. Allowing
+for that costs three instructions for each index, and stops loops from vectorising.
+"""
+
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import overload, register_jitable
+from numba import types
+from numba.core import compiler, registry
+from numba.core.codegen import JITCodeLibrary
+from numba.core.cpu import CPUContext
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from fastml._runtime.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable)
 
-_STRICT = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-# With no reference counts, threads that pass the same arrays around do not fight over a cache line.
-_HELPER = _STRICT | {"_nrt": False}
-
 
 def helper(function: Function) -> Function:
-    """A function for compiled code to call. It can neither allocate nor return an array."""
-    return register_jitable(**_HELPER)(function)
+    """A function for compiled code to call. It can neither allocate nor return an array.
+
+    It thus needs no reference counts, and threads that share its arrays do not fight over a cache line.
+    """
+    return _declare(function, lambda _: function)
 
 
 def inlined(function: Function) -> Function:
     """A helper that always merges into its caller, so that blocks stay in registers."""
-    return register_jitable(**_HELPER, forceinline=True)(function)
+    return _declare(function, lambda _: function, forceinline=True)
 
 
 def reordered(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, so that they vectorise. It must never decide a tie."""
-    return register_jitable(**_HELPER | {"fastmath": {"reassoc", "contract"}})(function)
+    return _declare(function, lambda _: function, fastmath=frozenset({"reassoc", "contract"}))
 
 
 def method(name: str) -> Callable[..., Any]:
@@ -36,20 +50,87 @@ def method(name: str) -> Callable[..., Any]:
     def call(owner: Any, *args: Any) -> Any:
         return getattr(owner, name)(*args)
 
-    @overload(call, strict=False, jit_options=_HELPER | {"forceinline": True})
-    def choose(*args: Any) -> Callable:
-        return getattr(args[0].instance_class, name)
-
-    return call
-
-
-def compile_body(function: Callable) -> Any:
-    """The body of a task. It may allocate, and only its entry point calls it."""
-    return numba.njit(**_STRICT, no_cpython_wrapper=True)(function)
+    return _declare(call, lambda kinds: getattr(kinds[0].instance_class, name), forceinline=True)
 
 
 def compile_entry(function: Callable, *, parallel: bool = False) -> Any:
     """A function that is called from outside: compiled on first use, kept on disk, run without the GIL."""
-    dispatcher = numba.njit(nogil=True, parallel=parallel, no_cfunc_wrapper=not parallel)(function)
+    options = {"parallel": True} if parallel else {"no_cfunc_wrapper": True, "pipeline_class": _WholeProgram}
+    dispatcher = numba.njit(nogil=True, **options)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
+
+
+@functools.cache
+def compile_part(function: Callable, argument_types: tuple, **options: Any) -> compiler.CompileResult:
+    """Compile as far as linking into an entry point needs. `options` are Numba's flags."""
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    for name, value in ({"error_model": "numpy", "nrt": False, "fastmath": False} | options).items():
+        setattr(flags, name, set(value) if isinstance(value, frozenset) else value)
+    typing, target = registry.cpu_target.typing_context, registry.cpu_target.target_context.subtarget()
+    target.__class__ = _UnsignedIndexing
+    library = _Part(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, library)
+
+
+def _declare(name: Function, choose: Callable[[tuple], Callable], **options: Any) -> Function:
+    """Make a compiled call of `name` run the function that `choose` gives for its argument types."""
+
+    class Call(AbstractTemplate):
+        key = staticmethod(name)
+
+        def generic(self, args: tuple, _: dict) -> Any:
+            # Each width of integer, and each literal, would be another compile.
+            kinds = tuple(types.int64 if isinstance(a, types.Integer) else types.unliteral(a) for a in args)
+            return compile_part(choose(kinds), kinds, **options).signature
+
+    @lower_builtin(name, types.VarArg(types.Any))
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        part = compile_part(choose(signature.args), signature.args, **options)
+        context.add_linking_libs([part.library])
+        return context.call_internal(builder, part.fndesc, signature, args)
+
+    infer_global(name, types.Function(Call))
+    return name
+
+
+class _UnsignedIndexing(CPUContext):
+    def get_function(self, function: Any, signature: Any, *args: Any, **kwargs: Any) -> Any:
+        operation = getattr(function, "typing_key", function)
+        if operation in (operator.getitem, operator.setitem) and isinstance(signature.args[0], types.Array):
+            array, index, *value = signature.args
+            function, signature = operation, signature.replace(args=(array, _unsigned(index), *value))
+        return super().get_function(function, signature, *args, **kwargs)
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.BaseTuple):
+        return types.BaseTuple.from_types([_unsigned(part) for part in index])
+    return types.Integer.from_bitwidth(index.bitwidth, False) if isinstance(index, types.Integer) else index
+
+
+class _Part(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Program(JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr":  # how Numba marks what it has linked in
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class _WholeProgram(compiler.Compiler):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.state.library = _Program(self.state.targetctx.codegen(), "entry")
+        self.state.library.enable_object_caching()

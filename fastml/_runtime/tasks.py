@@ -19,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastml._runtime import threads
-from fastml._runtime.compiler import compile_body, compile_entry
+from fastml._runtime.compiler import compile_entry, compile_part
 
 _FIRST_BATCH_PER_THREAD = 16
 _SECONDS_PER_BATCH = 0.2  # Python sees Ctrl-C only between batches
@@ -37,7 +37,7 @@ class Task:
     """
 
     def __init__(self, body: Callable[..., None]) -> None:
-        drain = _drainer(compile_body(body))
+        drain = _drainer(body)
 
         def entry(ticket: np.ndarray, stop: int, team: int, n_threads: int, args: tuple) -> None:
             drain(ticket, stop, team, n_threads, args)
@@ -99,14 +99,12 @@ def _team_address() -> int:
     return types.CompileResultWAP(_team.overloads[signature]).address
 
 
-def _drainer(body: Any) -> Any:
+def _drainer(body: Callable) -> Any:
     """An intrinsic that puts its arguments in a stack frame, and has a team or this thread work through it."""
 
     @intrinsic
     def drain(_: Any, ticket: Any, stop: Any, team: Any, n_threads: Any, args: Any) -> Any:
-        body_types = (types.int64, *args)
-        body.compile(body_types)
-        compiled = body.overloads[body_types]
+        compiled = compile_part(body, (types.int64, *args), nrt=True)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
             counter, limit, team_address, team_size, arguments = values

@@ -15,7 +15,7 @@ from fastml._cpu.tiles import frozen
 _FEWEST_FEATURES_FOR_CODES = 7
 _FEWEST_ROWS_FOR_CODES = 512
 _FEWEST_QUERIES_FOR_A_TREE = 32
-_CODED_LEAF_SIZE = 512
+_CODED_LEAF_SIZE = 256
 
 
 def prepare(X: np.ndarray, p: float, n_queries: int | None = None) -> "_Index":
@@ -59,10 +59,10 @@ def _empty_heaps(offsets: np.ndarray, reach: np.ndarray) -> Heaps:
 class ExactIndex(_Index):
     def __init__(self, X: np.ndarray, p: float, leaf_size: int) -> None:
         self._tree = build_tree(X, leaf_size)
-        self._leaves = ExactLeaves(minkowski(p), frozen(X))
+        self._X, self._norm = frozen(X), minkowski(p)
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
-        search(self._tree, self._leaves, queries, heaps)
+        search(self._tree, ExactLeaves(self._norm, self._X, frozen(queries)), queries, heaps)
 
 
 class CodedIndex(_Index):

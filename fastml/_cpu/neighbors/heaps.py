@@ -24,7 +24,9 @@ class Heaps(NamedTuple):
 
 @helper
 def precedes(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+    # Floats that are not negative order as their bits do, and a lower row is worth one last bit.
+    bits, other_bits = np.float64(distance).view(np.int64), np.float64(other_distance).view(np.int64)
+    return bool(bits - (row < other_row) < other_bits)
 
 
 @helper
@@ -42,8 +44,8 @@ def replace_worst(heaps: Heaps, query: int, distance: float, row: int) -> tuple[
     if len(heaps.counts):
         heaps.counts[query] += 1
         return heaps.reach[query], NO_ROW
-    start, stop = heaps.offsets[query], heaps.offsets[query + 1]
-    _sift_down(heaps.distances[start:stop], heaps.rows[start:stop], distance, row)
+    start = heaps.offsets[query]
+    _sift_down(heaps, start, heaps.offsets[query + 1] - 1, distance, row)
     return heaps.distances[start], heaps.rows[start]
 
 
@@ -54,18 +56,19 @@ def close_heap(heaps: Heaps, query: int) -> None:
     for last in range(heaps.offsets[query + 1] - 1, start, -1):
         distance, row = heaps.distances[last], heaps.rows[last]
         heaps.distances[last], heaps.rows[last] = heaps.distances[start], heaps.rows[start]
-        _sift_down(heaps.distances[start:last], heaps.rows[start:last], distance, row)
+        _sift_down(heaps, start, last - 1, distance, row)
 
 
 @helper
-def _sift_down(distances: np.ndarray, rows: np.ndarray, distance: float, row: int) -> None:
+def _sift_down(heaps: Heaps, top: int, last: int, distance: float, row: int) -> None:
     """Put an entry in place of the top."""
-    hole, child, last = 0, 1, len(rows) - 1
+    distances, rows = heaps.distances, heaps.rows
+    hole, child = top, top + 1
     while child <= last:
         sibling = min(child + 1, last)
         child += precedes(distances[child], rows[child], distances[sibling], rows[sibling])
         if not precedes(distance, row, distances[child], rows[child]):
             break
         distances[hole], rows[hole] = distances[child], rows[child]
-        hole, child = child, 2 * child + 1
+        hole, child = child, 2 * child + 1 - top
     distances[hole], rows[hole] = distance, row

@@ -1,4 +1,8 @@
-"""The two ways to search a tree. Each says which queries a node can still help, and scans a leaf for them."""
+"""The two ways to search a tree. Each says which queries a node can still help, and scans a leaf for them.
+
+A box is tested with the packet's queries in the lanes. A leaf is scanned with its rows in the lanes, so that
+a tile holds only the queries that passed.
+"""
 
 from typing import NamedTuple
 
@@ -6,12 +10,12 @@ import numpy as np
 
 from fastml._cpu.codes import CodePanels, Codes, Frame, code_limit, code_tile
 from fastml._cpu.neighbors.heaps import Heaps
-from fastml._cpu.neighbors.packets import PACKET, Packet, offer
+from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, offer
 from fastml._cpu.neighbors.tree import Tree
 from fastml._cpu.norms import Norm, accumulate, clearly_less, rough_squared_distance, squared_distance
-from fastml._cpu.simd import Block, lane_of, load, lowest_bit, multiply_add, spread, take_rows, zero_sums
+from fastml._cpu.simd import Block, load, lowest_bit, multiply_add, spread, store, take_rows, zero_sums
 from fastml._cpu.target import LANES_32, LANES_64, ROWS
-from fastml._cpu.tiles import first_lanes, tile
+from fastml._cpu.tiles import first_lanes, pack, prefetch_part, tile
 from fastml._runtime.compiler import inlined, method
 
 admit = method("admit")
@@ -28,58 +32,59 @@ def _nearest_in_box(tree: Tree, node: int, panel: np.ndarray, step: int) -> Bloc
 class ExactLeaves(NamedTuple):
     """For any norm: the tree is over the rows themselves, and tiles give the distances that decide.
 
-    Queries are in the lanes, so the indexed rows need no packed copy.
+    Rows are packed as they are scanned, so the index holds no copy of them.
     """
 
     norm: Norm
     X: np.ndarray
+    queries: np.ndarray
 
     def admit(self, packet: Packet, slot: int) -> None:
         pass
 
     def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
         # Rounding is monotonic, so the same sum taken to the box is never above that to a row inside it.
-        kept = 0
+        nearer = within = 0
         for first in range(0, PACKET, LANES_64):
-            lanes = (active >> first) & first_lanes(LANES_64)
-            if lanes:
+            if (active >> first) & first_lanes(LANES_64):
                 panel = packet.panels[first // LANES_64]
                 gap = zero_sums((node,), panel)
                 for step in range(len(panel)):
-                    gap = accumulate(
-                        self.norm, gap, load(panel, (step, 0)), _nearest_in_box(tree, node, panel, step)
-                    )
+                    nearest = _nearest_in_box(tree, node, panel, step)
+                    gap = accumulate(self.norm, gap, load(panel, (step, 0)), nearest)
                 worst = load(packet.worst_distance, (first,))
-                nearer = (gap < worst) & lanes
-                tied = (gap <= worst) & lanes & ~nearer
-                while tied:  # without this, every copy of a repeated row would visit every other
-                    lane = lowest_bit(tied)
-                    tied &= tied - 1
-                    nearer |= (tree.first_row[node] < packet.worst_row[first + lane]) << lane
-                kept |= nearer << first
-        return kept
+                nearer |= (gap < worst) << first
+                within |= (gap <= worst) << first
+        tied = active & within & ~nearer
+        while tied:  # without this, every copy of a repeated row would visit every other
+            slot = lowest_bit(tied)
+            tied &= tied - 1
+            nearer |= (tree.first_row[node] < packet.worst_row[slot]) << slot
+        return active & nearer
 
-    def scan(self, tree: Tree, leaf: int, packet: Packet, active: int, heaps: Heaps) -> None:
-        stop = tree.stop[leaf]
-        for start in range(tree.start[leaf], stop, ROWS):
-            rows = take_rows(tree.order, start, stop)
-            for first in range(0, PACKET, LANES_64):
-                lanes = (active >> first) & first_lanes(LANES_64)
-                if lanes:
-                    distances = tile(self.norm, self.X, rows, packet.panels[first // LANES_64])
-                    for r in range(min(ROWS, stop - start)):
-                        hits = (distances[r] <= load(packet.worst_distance, (first,))) & lanes
-                        while hits:
-                            lane = lowest_bit(hits)
-                            hits &= hits - 1
-                            offer(packet, heaps, first + lane, lane_of(distances[r], lane), rows[r])
+    def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
+        for start in range(tree.start[leaf], tree.stop[leaf], SPAN):
+            rows = tree.order[start : min(start + SPAN, tree.stop[leaf])]
+            n_panels = (len(rows) + LANES_64 - 1) // LANES_64
+            for panel in range(n_panels):
+                pack(self.X, rows, panel * LANES_64, packet.span[panel])
+            for first in range(0, count, ROWS):
+                queries = take_rows(packet.listed, first, count)
+                for panel in range(n_panels):
+                    store(packet.sums, (panel, 0, 0), tile(self.norm, self.queries, queries, packet.span[panel]))
+                for r in range(min(ROWS, count - first)):
+                    slot, hits = packet.listed_slots[first + r], 0
+                    for panel in range(n_panels):
+                        hits |= (load(packet.sums, (panel, r, 0)) <= packet.worst_distance[slot]) << panel * LANES_64
+                    hits &= first_lanes(len(rows))
+                    while hits:
+                        hit = lowest_bit(hits)
+                        hits &= hits - 1
+                        offer(packet, heaps, slot, packet.sums[hit // LANES_64, r, hit % LANES_64], rows[hit])
 
 
 class CodedLeaves(NamedTuple):
-    """For Euclidean distance in many dimensions: the tree is over codes, and only survivors are measured.
-
-    Indexed rows are in the lanes, so a tile holds only queries that the leaf can help.
-    """
+    """For Euclidean distance in many dimensions: the tree is over codes, and only survivors are measured."""
 
     X: np.ndarray
     frame: Frame
@@ -92,40 +97,32 @@ class CodedLeaves(NamedTuple):
         packet.code_limit[slot] = code_limit(self.frame, packet.worst_distance[slot])
 
     def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
-        kept = 0
+        within = 0
         for first in range(0, PACKET, LANES_32):
-            lanes = (active >> first) & first_lanes(LANES_32)
-            if lanes:
+            if (active >> first) & first_lanes(LANES_32):
                 panel = packet.panels[first // LANES_32]
                 gap = zero_sums((node,), panel)
                 for step in range(len(panel)):
                     outside = load(panel, (step, 0)) - _nearest_in_box(tree, node, panel, step)
                     gap = multiply_add(outside, outside, gap)
-                kept |= ((gap <= load(packet.code_limit, (first,))) & lanes) << first
-        return kept
+                within |= (gap <= load(packet.code_limit, (first,))) << first
+        return active & within
 
-    def scan(self, tree: Tree, leaf: int, packet: Packet, active: int, heaps: Heaps) -> None:
-        count = 0
-        while active:
-            slot = lowest_bit(active)
-            active &= active - 1
-            packet.listed[count], packet.listed_slots[count] = packet.queries[slot], slot
-            count += 1
-        rows = tree.order[tree.start[leaf] : tree.stop[leaf]]
-        for first_row in range(0, len(rows), LANES_32):
-            panel = self.first_panel[leaf] + first_row // LANES_32
+    def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
+        panel, stop = self.first_panel[leaf], tree.stop[leaf]
+        for start in range(tree.start[leaf], stop, LANES_32):
             for first in range(0, count, ROWS):
-                queries, slots = (
-                    take_rows(packet.listed, first, count),
-                    take_rows(packet.listed_slots, first, count),
-                )
+                prefetch_part(self.panels.values, panel + 1, first // ROWS, PACKET // ROWS)
+                queries = take_rows(packet.listed, first, count)
+                slots = take_rows(packet.listed_slots, first, count)
                 partial = code_tile(self.query_codes, queries, self.panels, panel)
                 any_hit = 0
                 for r in range(ROWS):
                     any_hit |= partial[r] <= _room(self, packet, slots[r])
                 if any_hit:
                     for r in range(min(ROWS, count - first)):
-                        _settle(self, packet, heaps, slots[r], partial[r], rows[first_row:])
+                        _settle(self, packet, heaps, slots[r], partial[r], tree.order[start:stop])
+            panel += 1
 
 
 @inlined

@@ -11,10 +11,10 @@ import numpy as np
 
 from fastml._cpu.neighbors.heaps import Heaps, close_heap, open_heap
 from fastml._cpu.neighbors.leaves import CodedLeaves, ExactLeaves, admit, reachable, scan
-from fastml._cpu.neighbors.packets import PACKET, Packet
+from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, list_queries
 from fastml._cpu.neighbors.tree import LEAF, Tree, nearer_child, sort_by_leaf
 from fastml._cpu.simd import lowest_bit
-from fastml._cpu.target import LANES_32, LANES_64, ROW_BYTES
+from fastml._cpu.target import LANES_32, LANES_64, ROW_BYTES, ROWS
 from fastml._cpu.tiles import chunk_range, first_lanes, frozen, pack
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
@@ -50,12 +50,15 @@ def _search(
         (PACKET // lanes, queries.points.shape[1] * lanes // width, width), queries.lane_dtype.dtype
     )
     slots = np.empty((5, PACKET), np.int32)
-    packet = Packet(slots[0], panels, np.empty(PACKET, np.float64), slots[1], slots[2], slots[3], slots[4])
+    worst = np.empty(PACKET, np.float64)
+    span = np.empty((SPAN // LANES_64, queries.points.shape[1], LANES_64), np.float64)
+    sums = np.empty((SPAN // LANES_64, ROWS, LANES_64), np.float64)
+    packet = Packet(slots[0], panels, worst, slots[1], slots[2], slots[3], slots[4], span, sums)
     stack = np.empty((2, tree.depth + 2 * PACKET), np.int64)
 
     members = queries.order[start:stop]
     for first in range(0, len(members), lanes):
-        pack(queries.points, members[first:], panels[first // lanes])
+        pack(queries.points, members, first, panels[first // lanes])
     for slot in range(len(members)):
         packet.queries[slot] = members[slot]
         packet.worst_distance[slot], packet.worst_row[slot] = open_heap(heaps, members[slot])
@@ -95,7 +98,7 @@ def _walk(
                 active &= ~((queries.home[packet.queries[slot]] == node) << slot)
         active = reachable(leaves, tree, node, packet, active)
         if active and is_leaf:
-            scan(leaves, tree, node, packet, active, heaps)
+            scan(leaves, tree, node, packet, list_queries(packet, active), heaps)
         elif active:
             near = nearer_child(tree, node, queries.points, packet.queries[lowest_bit(active)])
             nodes[top + 1], nodes[top + 2] = 2 * tree.left[node] + 1 - near, near

@@ -10,6 +10,7 @@ from fastml._runtime.tasks import Task, count_chunks
 
 LEAF = -1
 _ROWS_PER_CHUNK = 1 << 13
+_FEATURES_TO_TRY = 6  # the widest is often a rare indicator, which would part too few rows
 
 
 class Tree(NamedTuple):
@@ -80,44 +81,51 @@ def _split_nodes(
     spare: np.ndarray,
     level: _Level,
 ) -> None:
-    moments = np.empty((2, points.shape[1]), np.float64)
+    means, spreads = np.empty(points.shape[1], np.float64), np.empty(points.shape[1], np.float64)
     first, end = chunk_range(chunk, per_chunk, len(level.start))
     for node in range(first, end):
         start, stop = level.start[node], level.stop[node]
-        if stop - start > leaf_size:
-            rows = order[start:stop]
-            feature, threshold = _choose_split(points, rows, moments[0], moments[1])
-            n_left = _partition(points, feature, threshold, rows, spare[start:stop], leaf_size // 8)
-            if n_left == 0:  # the rows are nearly all alike; searches try the lower half first
-                n_left, threshold = len(rows) // 2, np.inf
-            level.middle[node], level.feature[node], level.threshold[node] = (
-                start + n_left,
-                feature,
-                threshold,
-            )
+        if stop - start <= leaf_size:
+            continue
+        rows = order[start:stop]
+        _sample_moments(points, rows, means, spreads)
+        # If no feature parts the rows, they are nearly all alike. Searches then try the lower half first.
+        level.middle[node], level.threshold[node] = (start + np.int64(stop)) // 2, np.inf
+        for _ in range(min(_FEATURES_TO_TRY, len(spreads))):
+            feature = _take_widest(spreads)
+            n_left = _partition(points, feature, means[feature], rows, spare[start:stop], leaf_size // 8)
+            if n_left:
+                level.middle[node], level.feature[node] = start + n_left, feature
+                level.threshold[node] = means[feature]
+                break
 
 
 @helper
-def _choose_split(
-    points: np.ndarray, rows: np.ndarray, sums: np.ndarray, squares: np.ndarray
-) -> tuple[int, float]:
-    """The feature that varies most in a sample of the rows, and its mean."""
+def _sample_moments(points: np.ndarray, rows: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> None:
+    """Each feature's mean and variance in a sample of the rows."""
     count = min(max(len(rows) // 32, 12), 256)
     origin = points[rows[0]]
     for feature in range(len(origin)):
-        sums[feature] = squares[feature] = 0.0
+        means[feature] = spreads[feature] = 0.0
     for i in range(1, count):
         point = points[rows[i * len(rows) // count]]
         for feature in range(len(origin)):
             offset = np.float64(point[feature]) - origin[feature]
-            sums[feature] += offset
-            squares[feature] += offset * offset
-    widest, widest_spread = 0, 0.0
+            means[feature] += offset
+            spreads[feature] += offset * offset
     for feature in range(len(origin)):
-        spread = squares[feature] * count - sums[feature] * sums[feature]
-        if spread > widest_spread:
-            widest, widest_spread = feature, spread
-    return widest, origin[widest] + sums[widest] / count
+        mean = means[feature] / count
+        means[feature], spreads[feature] = origin[feature] + mean, spreads[feature] / count - mean * mean
+
+
+@helper
+def _take_widest(spreads: np.ndarray) -> int:
+    widest = 0
+    for feature in range(len(spreads)):
+        if spreads[feature] > spreads[widest]:
+            widest = feature
+    spreads[widest] = -1.0
+    return widest
 
 
 @helper
