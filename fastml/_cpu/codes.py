@@ -34,6 +34,7 @@ class Frame(NamedTuple):
     centre: np.ndarray
     scale: float  # code units in one unit of the data
     slack: float
+    rim: int  # a row whose code has a lower squared norm was not pulled in
 
 
 class Codes(NamedTuple):
@@ -56,7 +57,8 @@ def fit_frame(X: np.ndarray) -> Frame:
     radius = 1.5 * math.sqrt(squares[-1 - len(squares) // 200])
     # Within these limits, squares that vanish or overflow in float64 cannot undercut a bound.
     radius = min(max(radius, 1e-140), 1e140)
-    return Frame(centre, RADIUS / radius, _slack(X.shape[1], 0.0))
+    slack = _slack(X.shape[1], 0.0)
+    return Frame(centre, RADIUS / radius, slack, int((RADIUS - slack) ** 2))
 
 
 def projected_frame(frame: Frame, axes: np.ndarray) -> Frame:
@@ -98,9 +100,7 @@ def _encode(chunk: int, size: int, X: np.ndarray, frame: Frame, codes: Codes) ->
 
 
 @Task
-def _project_and_encode(
-    chunk: int, size: int, X: np.ndarray, frame: Frame, axes: np.ndarray, codes: Codes
-) -> None:
+def _project_and_encode(chunk: int, size: int, X: np.ndarray, frame: Frame, axes: np.ndarray, codes: Codes) -> None:
     start, stop = chunk_range(chunk, size, len(X))
     count = stop - start
     point = np.empty(X.shape[1], np.float64)
@@ -167,8 +167,22 @@ def code_tile(codes: Codes, rows: tuple, panels: CodePanels, panel: int) -> Bloc
     return tile(Dot(2.0), codes.values, rows, panels.values[panel]) * -2 + load(panels.norms, (panel, 0))
 
 
+@inlined
+def code_distance(a: np.ndarray, b: np.ndarray) -> int:
+    """The squared distance between two codes."""
+    total = np.int32(0)
+    for feature in range(len(a)):
+        difference = np.int16(a[feature] - b[feature])
+        total = np.int32(total + difference * difference)
+    return int(total)
+
+
 @helper
 def code_limit(frame: Frame, squared_distance: float) -> int:
     """Rows whose codes' squared distance exceeds this are farther apart than `squared_distance`."""
-    reach = math.sqrt(squared_distance) * frame.scale + frame.slack
+    return squared_reach(math.sqrt(squared_distance) * frame.scale + frame.slack)
+
+
+@helper
+def squared_reach(reach: float) -> int:
     return int(reach * reach) if reach * reach < FARTHEST else FARTHEST

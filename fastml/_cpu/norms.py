@@ -28,6 +28,19 @@ class Euclidean(NamedTuple):
         return math.sqrt(total)
 
 
+class FusedEuclidean(NamedTuple):
+    """An instruction shorter, and as accurate, but its last bit may differ. It never decides a tie."""
+
+    p: float = 2.0
+
+    def accumulate(self, total: Block, a: Block, b: Block) -> Block:
+        difference = a - b
+        return multiply_add(difference, difference, total)
+
+    def root(self, total: Block) -> Block:
+        return math.sqrt(total)
+
+
 class Manhattan(NamedTuple):
     p: float = 1.0
 
@@ -86,6 +99,10 @@ def minkowski(p: float) -> Norm:
     if p in named:
         return named[p]
     return WholePower(int(p)) if p == int(p) <= _LARGEST_WHOLE_POWER else AnyPower(float(p))
+
+
+def for_matrices(p: float) -> Norm | FusedEuclidean:
+    return FusedEuclidean() if p == 2 else minkowski(p)
 
 
 @helper

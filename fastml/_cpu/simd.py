@@ -10,7 +10,6 @@ Indices must not be negative. They are checked under `NUMBA_BOUNDSCHECK=1`, like
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -80,18 +79,14 @@ def _broadcast(*operands: Any) -> BlockType | None:
 def _lane_by_lane(operation: Callable) -> Callable:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         shape = signature.return_type
-        operands = [
-            _registers(context, builder, *each, shape) for each in zip(args, signature.args, strict=True)
-        ]
-        return cgutils.pack_array(
-            builder, [operation(builder, *each) for each in zip(*operands, strict=True)]
-        )
+        operands = [_registers(context, builder, *each, shape) for each in zip(args, signature.args, strict=True)]
+        return cgutils.pack_array(builder, [operation(builder, *each) for each in zip(*operands, strict=True)])
 
     return emit
 
 
-def _is_float(register: Any) -> bool:
-    return not isinstance(register.type.element, ir.IntType)
+def _is_float(value: Any) -> bool:
+    return not isinstance(getattr(value.type, "element", value.type), ir.IntType)
 
 
 def _either(on_floats: str, on_integers: str) -> Callable:
@@ -109,9 +104,7 @@ def _keep(relation: str) -> Callable:
 def _lane_bits(relation: str) -> Callable:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row = signature.args[0]
-        left, right = (
-            _registers(context, builder, *each, row) for each in zip(args, signature.args, strict=True)
-        )
+        left, right = (_registers(context, builder, *each, row) for each in zip(args, signature.args, strict=True))
         bits, count = _I64(0), row.register.count
         for position, (a, b) in enumerate(zip(left, right, strict=True)):
             part = builder.zext(builder.bitcast(_compare(builder, relation, a, b), ir.IntType(count)), _I64)
@@ -178,30 +171,23 @@ def zero_sums(_: Any, rows: Any, panel: Any) -> Any:
 
 
 @intrinsic
-def select(_: Any, lanes: Any, row: Any, other: Any) -> Any:
-    """`row` in the lanes whose bit is set, and `other`, a row or a scalar, in the rest."""
+def product_error(_: Any, a: Any, b: Any) -> Any:
+    """What rounding takes from the float64 product `a * b`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        count, chosen = row.register.count, []
-        others = _registers(context, builder, args[2], other, row)
-        for position, register in enumerate(cgutils.unpack_tuple(builder, args[1])):
-            bits = builder.trunc(builder.lshr(args[0], _I64(position * count)), ir.IntType(count))
-            mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), count))
-            chosen.append(builder.select(mask, register, others[position]))
-        return cgutils.pack_array(builder, chosen)
+        return _call(builder, "llvm.fma.f64", args[0].type, *args, builder.fneg(builder.fmul(*args)))
 
-    return row(types.int64, row, other), emit
+    return types.float64(types.float64, types.float64), emit
 
 
 @intrinsic
-def smallest(_: Any, row: Any) -> Any:
-    """The least lane of a row of integers."""
+def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+    """`np.where(a < b, chosen, other)`."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        least = reduce(lambda a, b: _keep("<")(builder, a, b), cgutils.unpack_tuple(builder, args[0]))
-        return _call(builder, f"llvm.vector.reduce.smin.{_suffix(least)}", least.type.element, least)
+    def choose(builder: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+        return builder.select(_compare(builder, "<", a, b), chosen, other)
 
-    return row.dtype(row), emit
+    return a(a, b, chosen, other), _lane_by_lane(choose)
 
 
 @intrinsic
@@ -265,9 +251,7 @@ def spread(_: Any, matrix: Any, rows: Any, step: Any, panel: Any) -> Any:
         span = 2 if matrix.dtype == types.int16 else 1
         registers = []
         for row in cgutils.unpack_tuple(builder, args[1]):
-            address = _address(
-                context, builder, matrix, args[0], [row, builder.mul(args[2], _I64(span))], span
-            )
+            address = _address(context, builder, matrix, args[0], [row, builder.mul(args[2], _I64(span))], span)
             if span == 2:
                 value = builder.load(builder.bitcast(address, _I32.as_pointer()), align=2)
             else:
@@ -280,17 +264,72 @@ def spread(_: Any, matrix: Any, rows: Any, step: Any, panel: Any) -> Any:
 
 
 @intrinsic
+def pack_squares(_: Any, matrix: Any, rows: Any, start: Any, panel: Any, lane: Any) -> Any:
+    """Transpose `matrix[rows[start:]]` into one register's lanes, from `lane`, of a panel with as many steps."""
+    span = 2 if matrix.dtype == types.int16 else 1
+    register = BlockType(types.int32 if span == 2 else panel.dtype, 1).register
+    side = register.count
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        source, order, first, target, first_lane = args
+        read = register if span == 2 else ir.VectorType(context.get_data_type(matrix.dtype), side)
+        convert = builder.fpext if matrix.dtype.bitwidth < panel.dtype.bitwidth else builder.fptrunc
+        chosen = _take(
+            context,
+            builder,
+            rows,
+            order,
+            first,
+            context.make_array(rows)(context, builder, order).nitems,
+            side,
+        )
+        n_steps = builder.extract_value(context.make_array(panel)(context, builder, target).shape, 0)
+        with cgutils.for_range_slice(builder, _I64(0), n_steps, _I64(side)) as (step, _):
+            step = _keep("<")(builder, step, builder.sub(n_steps, _I64(side)))  # the last square may overlap
+            square = []
+            for row in chosen:
+                address = _address(context, builder, matrix, source, [row, builder.mul(step, _I64(span))], side * span)
+                values = builder.load(builder.bitcast(address, read.as_pointer()), align=1)
+                square.append(values if read == register else convert(values, register))
+            for offset, values in enumerate(_transposed(builder, square)):
+                index = [builder.add(step, _I64(offset)), builder.mul(first_lane, _I64(span))]
+                address = _address(context, builder, panel, target, index, side * span)
+                builder.store(values, builder.bitcast(address, register.as_pointer()), align=1)
+
+    return types.void(matrix, rows, types.int64, panel, types.int64), emit
+
+
+def _transposed(builder: Any, square: list) -> list:
+    """Exchange each bit of the row number with that of the lane, one bit at a time."""
+    side = len(square)
+    for bit in (1 << power for power in range(side.bit_length() - 1)):
+        lanes = [lane & ~bit | (side if lane & bit else 0) for lane in range(side)]
+        square = [
+            builder.shuffle_vector(
+                square[row & ~bit],
+                square[row | bit],
+                ir.VectorType(_I32, side)([at | row & bit for at in lanes]),
+            )
+            for row in range(side)
+        ]
+    return square
+
+
+def _take(context: Any, builder: Any, kind: Any, order: Any, start: Any, stop: Any, count: int) -> list:
+    last, rows = builder.sub(stop, _I64(1)), []
+    for offset in range(count):
+        position = _keep("<")(builder, builder.add(start, _I64(offset)), last)
+        row = builder.load(_address(context, builder, kind, order, [position], 1))
+        rows.append(context.cast(builder, row, kind.dtype, types.int64))
+    return rows
+
+
+@intrinsic
 def take_rows(_: Any, order: Any, start: Any, stop: Any) -> Any:
     """A tuple of the `ROWS` entries of `order` from `start`. The last before `stop` fills a short tile."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        last, rows = builder.sub(args[2], _I64(1)), []
-        for offset in range(ROWS):
-            position = builder.add(args[1], _I64(offset))
-            position = builder.select(builder.icmp_signed("<", position, last), position, last)
-            row = builder.load(_address(context, builder, order, args[0], [position], 1))
-            rows.append(context.cast(builder, row, order.dtype, types.int64))
-        return cgutils.pack_array(builder, rows)
+        return cgutils.pack_array(builder, _take(context, builder, order, args[0], args[1], args[2], ROWS))
 
     return types.UniTuple(types.int64, ROWS)(order, types.int64, types.int64), emit
 

@@ -32,6 +32,7 @@ def _detect() -> Target:
 
 TARGET = _detect()
 ROWS = TARGET.tile_rows
-ROW_BYTES = TARGET.tile_registers * TARGET.bits // 8
+ROW_REGISTERS = TARGET.tile_registers
+ROW_BYTES = ROW_REGISTERS * TARGET.bits // 8
 LANES_32 = ROW_BYTES // 4  # of float32, int32, or pairs of int16
 LANES_64 = ROW_BYTES // 8

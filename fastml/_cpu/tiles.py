@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
-from fastml._cpu.simd import Block, load, prefetch, spread, zero_sums
-from fastml._cpu.target import ROW_BYTES
+from fastml._cpu.simd import Block, load, pack_squares, prefetch, spread, zero_sums
+from fastml._cpu.target import ROW_BYTES, ROW_REGISTERS
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
@@ -43,9 +43,15 @@ def prefetch_part(panels: np.ndarray, panel: int, part: int, n_parts: int) -> No
 def pack(matrix: np.ndarray, rows: np.ndarray, start: int, panel: np.ndarray) -> None:
     """Put `rows[start:]` in the panel's lanes. If they run out, the last fills the rest."""
     per_step = 2 if panel.itemsize == 2 else 1
-    for lane in range(ROW_BYTES // panel.itemsize // per_step):
-        row = rows[min(start + lane, len(rows) - 1)]
-        for step in range(len(panel)):
+    lanes = ROW_BYTES // panel.itemsize // per_step
+    side, n_steps = lanes // ROW_REGISTERS, len(panel)
+    if n_steps >= side:
+        for lane in range(0, lanes, side):
+            pack_squares(matrix, rows, start + lane, panel, lane)
+        return
+    for step in range(n_steps):
+        for lane in range(lanes):
+            row = rows[min(start + lane, len(rows) - 1)]
             for part in range(per_step):
                 panel[step, per_step * lane + part] = matrix[row, per_step * step + part]
 
@@ -56,7 +62,7 @@ def packed(matrix: np.ndarray, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray
     span = 2 if itemsize == 2 else 1
     width = ROW_BYTES // itemsize
     lanes = width // span
-    panels = _aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
+    panels = aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
     per_chunk = rows_per_chunk(lanes * matrix.shape[1])
     _pack_panels(count_chunks(len(panels), per_chunk), per_chunk, lanes, frozen(matrix), rows, panels)
     return panels
@@ -71,7 +77,7 @@ def _pack_panels(
         pack(matrix, rows, panel * lanes, panels[panel])
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """NumPy aligns to 16 bytes, and a load that straddles two cache lines costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)

@@ -3,9 +3,9 @@
 import functools
 import multiprocessing
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from collections.abc import Iterator
 from threading import Lock
 
 import joblib

@@ -132,9 +132,7 @@ def _room(leaves: CodedLeaves, packet: Packet, slot: int) -> int:
 
 
 @inlined
-def _settle(
-    leaves: CodedLeaves, packet: Packet, heaps: Heaps, slot: int, partial: Block, rows: np.ndarray
-) -> None:
+def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, slot: int, partial: Block, rows: np.ndarray) -> None:
     survivors = first_lanes(min(len(rows), LANES_32)) & (partial <= _room(leaves, packet, slot))
     while survivors:
         row = rows[lowest_bit(survivors)]

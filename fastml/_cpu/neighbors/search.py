@@ -32,23 +32,17 @@ def search(tree: Tree, leaves: ExactLeaves | CodedLeaves, points: np.ndarray, he
     """Fill `heaps` for the queries whose coordinates in the tree's space are `points`."""
     coded = isinstance(leaves, CodedLeaves)
     lanes = LANES_32 if coded else LANES_64
-    queries = _Queries(
-        frozen(points), *sort_by_leaf(tree, points), np.empty(0, np.int16 if coded else np.float64)
-    )
+    queries = _Queries(frozen(points), *sort_by_leaf(tree, points), np.empty(0, np.int16 if coded else np.float64))
     # A few queries are shared out in smaller packets, so that no thread is idle.
     size = min(PACKET, max(LANES_64, count_chunks(len(points), thread_count())))
     _search(count_chunks(len(points), size), size, lanes, tree, leaves, queries, heaps)
 
 
 @Task
-def _search(
-    chunk: int, size: int, lanes: int, tree: Tree, leaves: Any, queries: _Queries, heaps: Heaps
-) -> None:
+def _search(chunk: int, size: int, lanes: int, tree: Tree, leaves: Any, queries: _Queries, heaps: Heaps) -> None:
     start, stop = chunk_range(chunk, size, len(queries.order))
     width = ROW_BYTES // queries.lane_dtype.itemsize
-    panels = np.empty(
-        (PACKET // lanes, queries.points.shape[1] * lanes // width, width), queries.lane_dtype.dtype
-    )
+    panels = np.empty((PACKET // lanes, queries.points.shape[1] * lanes // width, width), queries.lane_dtype.dtype)
     slots = np.empty((5, PACKET), np.int32)
     worst = np.empty(PACKET, np.float64)
     span = np.empty((SPAN // LANES_64, queries.points.shape[1], LANES_64), np.float64)

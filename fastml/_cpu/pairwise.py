@@ -1,0 +1,68 @@
+"""Whole distance matrices, from float64 tiles of differences, with the root taken while still in registers.
+
+‖x‖² − 2x·y + ‖y‖² would save an instruction, and lose every digit when rows are close or far from the origin.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._cpu.norms import for_matrices, root
+from fastml._cpu.simd import store, take_rows
+from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.tiles import chunk_range, frozen, packed, tile
+from fastml._runtime.tasks import Task, count_chunks
+
+_SLAB_BYTES = 1 << 24  # of Y, packed at one time
+_STRIP_BYTES = 1 << 17  # of X, which stay in L2 while the panels stream past
+_PRODUCTS_PER_CHUNK = 1 << 25
+_PANEL_BYTES_PER_SWEEP = 1 << 17
+
+
+class _Plan(NamedTuple):
+    strip: np.ndarray  # 0, 1, 2, ... for the rows of X in a chunk
+    sweep: int  # panels that a tile's rows meet in turn, so that each writes a long run
+    width: int  # panels in a chunk
+    first_column: int
+
+
+def distances(X: np.ndarray, Y: np.ndarray, p: float, dtype: np.dtype, take_root: bool) -> np.ndarray:
+    out = np.empty((len(X), len(Y)), dtype)
+    n_features = X.shape[1]
+    height = min(max(_STRIP_BYTES // (8 * n_features * ROWS), 4), 16) * ROWS
+    sweep = max(1, _PANEL_BYTES_PER_SWEEP // (8 * n_features * LANES_64))
+    width = max(1, _PRODUCTS_PER_CHUNK // (height * (n_features + 8) * LANES_64))
+    slab = max(1, min(_SLAB_BYTES // (8 * n_features * LANES_64), 1 << 14)) * LANES_64
+    for first in range(0, len(Y), slab):
+        part = Y[first : first + slab]
+        panels = packed(part, np.arange(len(part), dtype=np.int32), np.float64)
+        plan = _Plan(np.arange(height, dtype=np.int32), sweep, width, first)
+        n_chunks = count_chunks(len(X), height) * count_chunks(len(panels), width)
+        _fill(n_chunks, for_matrices(p), take_root, frozen(X), panels, plan, out)
+    return out
+
+
+@Task
+def _fill(
+    chunk: int, norm: Any, take_root: bool, X: np.ndarray, panels: np.ndarray, plan: _Plan, out: np.ndarray
+) -> None:
+    across = (len(panels) + plan.width - 1) // plan.width
+    top, bottom = chunk_range(chunk // across, len(plan.strip), len(X))
+    left, right = chunk_range(chunk % across, plan.width, len(panels))
+    strip, edge = X[top:bottom], np.empty((ROWS, LANES_64), np.float64)
+    for first_panel in range(left, right, plan.sweep):
+        for first in range(0, len(strip), ROWS):
+            rows = take_rows(plan.strip, first, len(strip))
+            for panel in range(first_panel, min(first_panel + plan.sweep, right)):
+                block = tile(norm, strip, rows, panels[panel])
+                if take_root:
+                    block = root(norm, block)
+                column = plan.first_column + panel * LANES_64
+                if column + LANES_64 <= out.shape[1]:
+                    for r in range(ROWS):
+                        store(out, (top + rows[r], column), block[r])
+                else:
+                    store(edge, (0, 0), block)
+                    for r in range(ROWS):
+                        for lane in range(out.shape[1] - column):
+                            out[top + rows[r], column + lane] = edge[r, lane]

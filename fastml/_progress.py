@@ -1,0 +1,45 @@
+"""Report a fit to `sklearn.callback`, as a tree of tasks. With no callback set, it costs nothing."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from fastml._sklearn import start_callbacks
+
+
+class Progress:
+    """One task, which begins and ends with its `with` block."""
+
+    def __init__(self, context: Any, arguments: dict[str, Any]) -> None:
+        self._context, self._arguments = context, arguments
+        self.state: dict[str, Any] = {}  # fitted attributes that the estimator does not hold yet
+        self.stopped = False  # whether a callback wants no more tasks like this one
+
+    @classmethod
+    def of_fit(cls, estimator: Any, n_subtasks: int, **data: Any) -> Self:
+        return cls(start_callbacks(estimator, n_subtasks), {"estimator": estimator, **data})
+
+    def subtask(self, name: str, n_subtasks: int = 0) -> "Progress":
+        context = None if self._context is None else self._context.subcontext(name, max_subtasks=n_subtasks)
+        return Progress(context, self._arguments)
+
+    def steps(self, name: str, state_at: Callable[[Any], dict[str, Any]]) -> Callable[[Any], bool]:
+        """A function that reports one finished step, and says whether to stop."""
+
+        def report(result: Any) -> bool:
+            if self._context is None:
+                return False
+            with self.subtask(name) as step:
+                step.state = state_at(result)
+            return step.stopped
+
+        return report
+
+    def __enter__(self) -> Self:
+        if self._context is not None:
+            self._context.call_on_fit_task_begin(**self._arguments)
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if self._context is not None and error_type is None:
+            stop = self._context.call_on_fit_task_end(**self._arguments, reconstruction_attributes=self.state)
+            self.stopped = bool(stop)

@@ -1,0 +1,43 @@
+"""Checks on the way in. Plain arrays take a short path; the rest, and every message, is scikit-learn's."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array, validate_data
+
+MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
+MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
+FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
+SPARSE = "the input is sparse"
+
+
+def refuse_oversize(*matrices: Any) -> None:
+    """Call this before anything reads the data."""
+    for X in matrices:
+        shape = () if issparse(X) else getattr(X, "shape", ())
+        for size, limit, what in zip(shape, (MOST_ROWS, MOST_FEATURES), ("rows", "features"), strict=False):
+            if size > limit:
+                raise ValueError(f"Found an array with {size:,} {what}, and fastml can index at most {limit:,}.")
+
+
+def is_plain(X: Any) -> bool:
+    """Whether scikit-learn's validation would surely hand `X` back as it is."""
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(X.sum()))
+
+
+def checked_queries(estimator: Any, X: Any, dtype: Any = "numeric") -> np.ndarray:
+    """Dense input for a fitted estimator."""
+    refuse_oversize(X)
+    named = hasattr(estimator, "feature_names_in_")
+    if not named and is_plain(X) and X.shape[1] == estimator.n_features_in_:
+        return X
+    return as_numbers(validate_data(estimator, X, reset=False, dtype=dtype, order="C"))
+
+
+def as_numbers(X: np.ndarray) -> np.ndarray:
+    """scikit-learn's "numeric" lets through a list of mixed objects, and wide floats that overflow float64."""
+    return X if X.dtype.kind in "biuf" and X.itemsize <= 8 else check_array(X, dtype=np.float64, input_name="X")

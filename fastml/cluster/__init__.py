@@ -1,0 +1,6 @@
+"""Drop-in replacements for `sklearn.cluster`."""
+
+from fastml.cluster._kmeans import KMeans
+from fastml.cluster._seeding import kmeans_plusplus
+
+__all__ = ["KMeans", "kmeans_plusplus"]

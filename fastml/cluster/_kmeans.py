@@ -1,0 +1,173 @@
+"""The `KMeans` class: validation, the starts, and the choice among their solutions."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import cluster as stock
+from sklearn.callback import CallbackSupportMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastml import _backends, _sklearn
+from fastml._distances import distance_matrix
+from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
+from fastml._progress import Progress
+from fastml._runtime.fallback import accelerates_class, original_method, unknown_parameter
+from fastml._validation import FLOATS, SPARSE, checked_queries, is_plain, refuse_oversize
+from fastml.cluster._lloyd import Solution, run_lloyd
+from fastml.cluster._problem import Problem, weighted_sum
+from fastml.cluster._seeding import check_enough_rows, seed_rows
+
+_CALLER = 4  # the stack level of the user's call, from a function that `fit` calls
+
+
+@accelerates_class(stock.KMeans, "n_clusters init n_init max_iter tol verbose random_state copy_x algorithm")
+class KMeans(CallbackSupportMixin, stock.KMeans):
+    """scikit-learn's seeds, then Lloyd's exact steps, under either `algorithm`. `X` is never written to."""
+
+    @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        if reason := _reason_to_fall_back(self, X):
+            return original_method(self, "fit", reason)(X, y, sample_weight)
+        refuse_oversize(X)
+        X = validate_data(self, X, dtype=FLOATS, order="C")
+        check_enough_rows(X, self.n_clusters)
+        n_starts = _count_starts(self)
+        weights = _sklearn.check_sample_weight(sample_weight, X, dtype=X.dtype)
+        random, problem = check_random_state(self.random_state), Problem(X, weights)
+        tolerance = self.tol and self.tol * problem.mean_variance()
+
+        def state_at(centres: np.ndarray) -> dict:
+            return {"cluster_centers_": problem.give_centres(centres)}
+
+        metadata = None if sample_weight is None else {"sample_weight": weights}
+        with Progress.of_fit(self, n_starts, X=X, y=y, metadata=metadata) as fit:
+            best = None
+            for _ in range(n_starts):
+                centres = _first_centres(self, X, weights, problem, random)
+                if self.verbose:
+                    print("Initialization complete")
+                with fit.subtask("start", self.max_iter) as start:
+                    steps = start.steps("iteration", state_at)
+                    found = run_lloyd(problem, centres, self.max_iter, tolerance, self.verbose, steps)
+                    start.state = {"cluster_centers_": found.centres}
+                if best is None or (found.inertia < best.inertia and not _only_renames(found, best)):
+                    best = found
+                if start.stopped:
+                    break
+            assert best is not None
+            _store(self, best, problem)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        if reason := _reason_to_fall_back(self, X):
+            return original_method(self, "predict", reason)(X)
+        rows, centres, _ = _placed(self, X)
+        return _backends.kmeans().label(rows, centres)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        if reason := _reason_to_fall_back(self, X):
+            return original_method(self, "score", reason)(X, y, sample_weight)
+        rows, centres, space = _placed(self, X)
+        weights, backend = _sklearn.check_sample_weight(sample_weight, rows), _backends.kmeans()
+        distances = backend.squared_distances_to(rows, centres, backend.label(rows, centres))
+        return -space.restore_unit(np.array([weighted_sum(distances, weights)])).item()
+
+    def transform(self, X: Any) -> np.ndarray:
+        return _distances_to_centres(self, X)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        return _distances_to_centres(self.fit(X, sample_weight=sample_weight), X)
+
+
+def _reason_to_fall_back(model: Any, X: Any) -> str | None:
+    return SPARSE if issparse(X) else unknown_parameter(model)
+
+
+def _count_starts(model: Any) -> int:
+    is_drawn = isinstance(model.init, str) or callable(model.init)
+    if model.algorithm == "elkan" and model.n_clusters == 1:
+        message = "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
+        warnings.warn(message, RuntimeWarning, stacklevel=_CALLER)
+    if model.n_init == "auto":
+        return 10 if is_drawn and model.init != "k-means++" else 1
+    if not is_drawn and model.n_init != 1:
+        message = (
+            "Explicit initial center position passed: "
+            f"performing only one init in {type(model).__name__} instead of n_init={model.n_init}."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=_CALLER)
+    return model.n_init if is_drawn else 1
+
+
+def _first_centres(
+    model: Any, X: np.ndarray, weights: np.ndarray, problem: Problem, random: np.random.RandomState
+) -> np.ndarray:
+    init, n_clusters = model.init, model.n_clusters
+    if isinstance(init, str) and init == "random":
+        centres = X[random.choice(len(X), n_clusters, replace=False, p=weights / weights.sum())]
+    elif isinstance(init, str):
+        centres = X[seed_rows(problem.points.start_seeding(), weights, n_clusters, random)]
+    elif callable(init):  # scikit-learn shows it the centred rows
+        mean = X.mean(axis=0)
+        centres = _checked_centres(init(X - mean, n_clusters, random_state=random), X, n_clusters) + mean
+    else:
+        centres = _checked_centres(init, X, n_clusters)
+    return problem.take_centres(centres)
+
+
+def _checked_centres(centres: Any, X: np.ndarray, n_clusters: int) -> np.ndarray:
+    centres = check_array(centres, dtype=X.dtype)
+    mismatch = f"The shape of the initial centers {centres.shape} does not match the number of"
+    if len(centres) != n_clusters:
+        raise ValueError(f"{mismatch} clusters {n_clusters}.")
+    if centres.shape[1] != X.shape[1]:
+        raise ValueError(f"{mismatch} features of the data {X.shape[1]}.")
+    return centres
+
+
+def _only_renames(found: Solution, best: Solution) -> bool:
+    """Whether each of the new clusters lies in one of the old, so that any gain in inertia is rounding."""
+    renaming = np.empty(len(found.centres), np.int32)
+    renaming[found.labels] = best.labels
+    return np.array_equal(renaming[found.labels], best.labels)
+
+
+def _store(model: Any, best: Solution, problem: Problem) -> None:
+    n_found = np.count_nonzero(np.bincount(best.labels))
+    if n_found < model.n_clusters:
+        warnings.warn(
+            f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({model.n_clusters}). "
+            "Possibly due to duplicate points in X.",
+            ConvergenceWarning,
+            stacklevel=_CALLER,
+        )
+    model.cluster_centers_, model.labels_, model.n_iter_ = best.centres, best.labels, best.n_iter
+    model.inertia_ = problem.give_squared(best.inertia)
+    _sklearn.finish_kmeans_fit(model)
+
+
+def _checked_pair(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The queries and the centres, which users do replace."""
+    check_is_fitted(model, "cluster_centers_")
+    X, centres = checked_queries(model, X, FLOATS), model.cluster_centers_
+    centres = centres if is_plain(centres) else check_array(centres, dtype=FLOATS, input_name="cluster_centers_")
+    if centres.shape[1] != X.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} features, but cluster_centers_ has {centres.shape[1]}.")
+    return X, centres
+
+
+def _placed(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray, Space]:
+    X, centres = _checked_pair(model, X)
+    space = fit_space(SQUARED_EUCLIDEAN, X, centres)
+    return space.place(X), space.place(centres, np.dtype(np.float64)), space
+
+
+def _distances_to_centres(model: Any, X: Any) -> np.ndarray:
+    if reason := _reason_to_fall_back(model, X):
+        return original_method(model, "transform", reason)(X)
+    X, centres = _checked_pair(model, X)
+    return distance_matrix(X, centres, EUCLIDEAN, np.result_type(X, centres))

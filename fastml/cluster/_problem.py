@@ -1,0 +1,60 @@
+"""A k-means problem, in coordinates where float64 centres keep all the digits that matter."""
+
+import numpy as np
+
+from fastml import _backends
+from fastml._geometry import SQUARED_EUCLIDEAN, fit_space
+from fastml._sampling import middle, sample_rows
+
+_OFFSET_PER_SPREAD = 2.0**16  # beyond it, a column is moved to the origin
+
+
+class Problem:
+    """Most data are used as they stand. Only an extreme unit or offset costs a copy."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray) -> None:
+        self._space, self._dtype = fit_space(SQUARED_EUCLIDEAN, X), X.dtype
+        self.X, self.weights = self._space.place(X), weights.astype(np.float64, copy=False)
+        self._origin = _far_origin(self.X)
+        if self._origin.any():
+            own_copy = not np.may_share_memory(self.X, X)
+            self.X = np.subtract(self.X, self._origin, out=self.X if own_copy else None)
+        self.backend = _backends.kmeans()
+        self.points = self.backend.prepare(self.X, self.weights)
+
+    def take_centres(self, centres: np.ndarray) -> np.ndarray:
+        """The user's centres in the problem's coordinates."""
+        return self._space.place(centres, np.dtype(np.float64)) - self._origin
+
+    def give_centres(self, centres: np.ndarray) -> np.ndarray:
+        return np.ldexp(centres + self._origin, -self._space.exponent).astype(self._dtype)
+
+    def give_squared(self, squared_distance: float) -> float:
+        return self._space.restore_unit(np.array([squared_distance])).item()
+
+    def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
+        return weighted_sum(self.backend.squared_distances_to(self.X, centres, labels), self.weights)
+
+    def mean_variance(self) -> float:
+        mean = self.X.mean(axis=0, dtype=np.float64, keepdims=True)
+        distances = self.backend.squared_distances_to(self.X, mean, np.zeros(len(self.X), np.int32))
+        return float(distances.sum() / self.X.size)
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
+    """Overwrites `values`. BLAS's dot product would vary with its threads."""
+    values[weights == 0] = 0
+    values *= weights
+    return float(values.sum())
+
+
+def _far_origin(X: np.ndarray) -> np.ndarray:
+    """The middle of each column that lies far from zero, and 0 for the rest."""
+    if X.dtype == np.float32:  # its centres already have 29 bits to spare
+        return np.zeros(X.shape[1])
+    sample = sample_rows(X, 64)
+    centre = middle(sample)
+    offsets = np.abs(sample - centre)
+    # A column that is constant here is judged by the widest one.
+    spread = np.where(offsets.any(axis=0), offsets.max(axis=0), offsets.max())
+    return np.where(np.abs(centre) / _OFFSET_PER_SPREAD > spread, centre, 0.0)

@@ -1,0 +1,74 @@
+"""Greedy k-means++, with scikit-learn's draws in scikit-learn's order."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import cluster as stock
+from sklearn.utils import check_array, check_random_state
+
+from fastml._backends import Seeding
+from fastml._runtime.fallback import accelerates_function, original_function
+from fastml._sklearn import check_sample_weight, validates_like
+from fastml._validation import FLOATS, SPARSE, refuse_oversize
+from fastml.cluster._problem import Problem
+
+
+@accelerates_function(stock.kmeans_plusplus)
+@validates_like(stock.kmeans_plusplus)
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    x_squared_norms: Any = None,
+    random_state: Any = None,
+    n_local_trials: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    if issparse(X):
+        return original_function("kmeans_plusplus", SPARSE)(
+            X,
+            n_clusters,
+            sample_weight=sample_weight,
+            x_squared_norms=x_squared_norms,
+            random_state=random_state,
+            n_local_trials=n_local_trials,
+        )
+    refuse_oversize(X)
+    X = check_array(X, dtype=FLOATS, order="C")
+    weights = check_sample_weight(sample_weight, X, dtype=X.dtype)
+    check_enough_rows(X, n_clusters)
+    if x_squared_norms is not None and len(check_array(x_squared_norms, ensure_2d=False)) != len(X):
+        raise ValueError(
+            f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples {len(X)}."
+        )
+    seeding = Problem(X, weights).points.start_seeding()
+    rows = seed_rows(seeding, weights, n_clusters, check_random_state(random_state), n_local_trials)
+    return X[rows], rows
+
+
+def check_enough_rows(X: np.ndarray, n_clusters: int) -> None:
+    if len(X) < n_clusters:
+        raise ValueError(f"n_samples={len(X)} should be >= n_clusters={n_clusters}.")
+
+
+def seed_rows(
+    seeding: Seeding,
+    weights: np.ndarray,
+    n_clusters: int,
+    random: np.random.RandomState,
+    n_trials: int | None = None,
+) -> np.ndarray:
+    """Each round draws a few rows in proportion to their potential, and keeps the one that lowers it most."""
+    n_trials = n_trials or 2 + int(math.log(n_clusters))
+    chosen = np.empty(n_clusters, int)
+    for cluster in range(n_clusters):
+        if cluster == 0:
+            trials = np.array([random.choice(len(weights), p=weights / weights.sum())])
+        else:
+            trials = seeding.draw(random.uniform(size=n_trials))
+        best = int(seeding.score(trials).argmin())
+        seeding.accept(best)
+        chosen[cluster] = trials[best]
+    return chosen

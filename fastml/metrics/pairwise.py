@@ -1,0 +1,97 @@
+"""Drop-in replacements for `sklearn.metrics.pairwise`."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.metrics import pairwise as stock
+from sklearn.utils.validation import check_array
+
+from fastml._distances import Search, distance_matrix
+from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Metric, find_metric, unknown_metric
+from fastml._runtime.fallback import accelerates_function, original_function
+from fastml._runtime.threads import limited_to
+from fastml._sklearn import validates_like
+from fastml._validation import SPARSE, is_plain, refuse_oversize
+
+__all__ = ["euclidean_distances", "pairwise_distances", "pairwise_distances_argmin_min"]
+# scikit-learn gives these in the input's precision, and the rest in float64.
+_KEEP_FLOAT32 = ("euclidean", "l2", "cosine")
+
+
+@accelerates_function(stock.euclidean_distances)
+@validates_like(stock.euclidean_distances)
+def euclidean_distances(
+    X: Any, Y: Any = None, *, Y_norm_squared: Any = None, squared: bool = False, X_norm_squared: Any = None
+) -> np.ndarray:
+    if issparse(X) or issparse(Y):
+        original = original_function("euclidean_distances", SPARSE)
+        return original(X, Y, Y_norm_squared=Y_norm_squared, squared=squared, X_norm_squared=X_norm_squared)
+    X, Y = _checked_pair(X, Y)
+    _check_norms("X", X, X_norm_squared)
+    _check_norms("Y", Y, Y_norm_squared)
+    return distance_matrix(X, Y, SQUARED_EUCLIDEAN if squared else EUCLIDEAN, X.dtype)
+
+
+@accelerates_function(stock.pairwise_distances)
+@validates_like(stock.pairwise_distances)
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    metric: Any = "euclidean",
+    *,
+    n_jobs: int | None = None,
+    ensure_all_finite: bool | str = True,
+    **kwds: Any,
+) -> np.ndarray:
+    known, reason = _metric_or_reason(X, Y, metric, kwds)
+    if known:
+        pair = _checked_pair(X, Y, ensure_all_finite)
+        if ensure_all_finite is True or all(np.isfinite(each).all() for each in pair):
+            dtype = pair[0].dtype if metric in _KEEP_FLOAT32 else np.dtype(np.float64)
+            with limited_to(n_jobs):
+                return distance_matrix(*pair, known, dtype)
+        reason = "the input is not finite"
+    original = original_function("pairwise_distances", reason)
+    return original(X, Y, metric, n_jobs=n_jobs, ensure_all_finite=ensure_all_finite, **kwds)
+
+
+@accelerates_function(stock.pairwise_distances_argmin_min)
+@validates_like(stock.pairwise_distances_argmin_min)
+def pairwise_distances_argmin_min(
+    X: Any, Y: Any, *, axis: int = 1, metric: Any = "euclidean", metric_kwargs: dict | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    known, reason = _metric_or_reason(X, Y, metric, metric_kwargs or {})
+    if not known:
+        original = original_function("pairwise_distances_argmin_min", reason)
+        return original(X, Y, axis=axis, metric=metric, metric_kwargs=metric_kwargs)
+    X, Y = _checked_pair(X, Y)
+    queries, candidates = (X, Y) if axis == 1 else (Y, X)
+    distances, rows = Search(candidates, known, queries).nearest(queries, 1)
+    return rows.ravel(), distances.ravel().astype(X.dtype if known.cosine else np.float64, copy=False)
+
+
+def _metric_or_reason(X: Any, Y: Any, name: Any, parameters: dict) -> tuple[Metric | None, str]:
+    if issparse(X) or issparse(Y):
+        return None, SPARSE
+    if name in ("euclidean", "l2") and parameters.keys() == {"squared"}:
+        return SQUARED_EUCLIDEAN if parameters["squared"] else EUCLIDEAN, ""
+    return find_metric(name, parameters), unknown_metric(name, parameters)
+
+
+def _checked_pair(X: Any, Y: Any, ensure_all_finite: bool | str = True) -> tuple[np.ndarray, np.ndarray]:
+    refuse_oversize(X, Y)
+    Y = X if Y is None else Y
+    if is_plain(X) and (Y is X or (is_plain(Y) and X.dtype == Y.dtype and X.shape[1] == Y.shape[1])):
+        return X, Y
+    return stock.check_pairwise_arrays(X, None if Y is X else Y, ensure_all_finite=ensure_all_finite)
+
+
+def _check_norms(name: str, rows: np.ndarray, norms: Any) -> None:
+    """Precomputed norms are checked as scikit-learn checks them. The kernels have no use for them."""
+    if norms is not None:
+        shape = check_array(norms, ensure_2d=False).shape
+        if shape not in ((len(rows),), (len(rows), 1), (1, len(rows))):
+            raise ValueError(
+                f"Incompatible dimensions for {name} of shape {rows.shape} and {name}_norm_squared of shape {shape}."
+            )

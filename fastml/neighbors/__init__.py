@@ -1,0 +1,5 @@
+"""Drop-in replacements for `sklearn.neighbors`."""
+
+from fastml.neighbors._estimators import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+
+__all__ = ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]

@@ -1,0 +1,62 @@
+"""The classes. Their graph and score methods are scikit-learn's, and reach the kernels through these."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import neighbors as stock
+
+from fastml._runtime.fallback import accelerates_class
+from fastml._sklearn import fit_context
+from fastml.neighbors import _fitting, _queries, _voting
+
+_PARAMETERS = "n_neighbors algorithm leaf_size metric p metric_params n_jobs"
+
+
+@accelerates_class(stock.NearestNeighbors, f"{_PARAMETERS} radius")
+class NearestNeighbors(stock.NearestNeighbors):
+    """Exact neighbours in order of (distance, row), whatever `algorithm` and `leaf_size` say."""
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return _fitting.fit(self, X, y)
+
+    def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
+        return _queries.kneighbors(self, X, n_neighbors, return_distance)
+
+    def radius_neighbors(
+        self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False
+    ) -> Any:
+        return _queries.radius_neighbors(self, X, radius, return_distance, sort_results)
+
+
+@accelerates_class(stock.KNeighborsClassifier, f"{_PARAMETERS} weights")
+class KNeighborsClassifier(stock.KNeighborsClassifier):
+    """A vote of the exact neighbours. A tie in distance goes to the lower row."""
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any) -> Self:
+        return _fitting.fit(self, X, y)
+
+    kneighbors = NearestNeighbors.kneighbors
+
+    def predict(self, X: Any) -> np.ndarray:
+        original = _queries.fallback_for(self, "predict", X)
+        return original(X) if original else _voting.predict_classes(self, X)
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        original = _queries.fallback_for(self, "predict_proba", X)
+        return original(X) if original else _voting.predict_shares(self, X)
+
+
+@accelerates_class(stock.KNeighborsRegressor, f"{_PARAMETERS} weights")
+class KNeighborsRegressor(stock.KNeighborsRegressor):
+    """A mean over the exact neighbours. A tie in distance goes to the lower row."""
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: Any, y: Any) -> Self:
+        return _fitting.fit(self, X, y)
+
+    kneighbors = NearestNeighbors.kneighbors
+
+    def predict(self, X: Any) -> np.ndarray:
+        return _voting.predict_means(self, X)

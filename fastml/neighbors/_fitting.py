@@ -1,0 +1,122 @@
+"""What `fit` leaves on a neighbours model: scikit-learn's own state, and a search derived from it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.exceptions import DataConversionWarning
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
+
+from fastml import _sklearn
+from fastml._distances import Search
+from fastml._geometry import find_metric, unknown_metric
+from fastml._runtime.fallback import original_method, unknown_parameter
+from fastml._runtime.threads import limited_to
+from fastml._validation import SPARSE, as_numbers, refuse_oversize
+
+_NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
+
+
+class _Derived:
+    """Holds a search for as long as the model's rows are these. Pickles and deep copies leave it out."""
+
+    def __init__(self, rows: np.ndarray, search: Search) -> None:
+        self.rows, self.search = rows, search
+
+    def __reduce__(self) -> tuple:
+        return type(None), ()
+
+
+def fit(model: Any, X: Any, y: Any) -> Any:
+    model._derived = None
+    name, parameters = _effective_metric(model)
+    if reason := unknown_parameter(model) or _reason_to_fall_back(X, name, parameters):
+        return original_method(model, "fit", reason)(X, y)
+    refuse_oversize(X)
+    if is_classifier(model) or is_regressor(model):
+        X, y = validate_data(model, X, y, multi_output=True)
+        _sklearn.store_fitted_targets(model, _encode_classes(model, y) if is_classifier(model) else y)
+    else:
+        X = validate_data(model, X)
+    _sklearn.check_algorithm_and_metric(model)
+    _check_power(model.algorithm, parameters.get("p", 1))
+    _sklearn.store_fitted_rows(model, as_numbers(X))
+    model.effective_metric_, model.effective_metric_params_, model.n_samples_fit_ = name, parameters, len(X)
+    search_of(model)
+    return model
+
+
+def reason_to_fall_back(model: Any, queries: Any) -> str | None:
+    """Why a fitted model needs scikit-learn to answer these queries, if it does."""
+    if issparse(queries):
+        return SPARSE
+    if not hasattr(model, "n_features_in_"):
+        return "it was fitted on a tree or an estimator"
+    rows = _sklearn.fitted_rows(model)
+    return unknown_parameter(model) or _reason_to_fall_back(
+        rows, model.effective_metric_, model.effective_metric_params_
+    )
+
+
+def search_of(model: Any) -> Search:
+    rows, derived = _sklearn.fitted_rows(model), getattr(model, "_derived", None)
+    if derived is None or derived.rows is not rows:
+        metric = find_metric(model.effective_metric_, model.effective_metric_params_)
+        assert metric is not None
+        with limited_to(model.n_jobs):
+            derived = model._derived = _Derived(rows, Search(np.asarray(rows), metric))
+    return derived.search
+
+
+def _reason_to_fall_back(X: Any, name: Any, parameters: dict) -> str | None:
+    if issparse(X):
+        return SPARSE
+    if isinstance(X, BallTree | KDTree | BaseEstimator):
+        return "the input is a tree or an estimator"
+    return None if find_metric(name, parameters) else unknown_metric(name, parameters)
+
+
+def _effective_metric(model: Any) -> tuple[Any, dict]:
+    parameters = dict(model.metric_params or {})
+    if model.metric != "minkowski":
+        return model.metric, parameters
+    p, w = parameters.pop("p", model.p), parameters.pop("w", None)
+    if w is None and p in _NAMED_POWERS:
+        return _NAMED_POWERS[p], parameters
+    return "minkowski", parameters | {"p": p, "w": w}
+
+
+def _check_power(algorithm: str, p: float) -> None:
+    if p < 1 and algorithm in ("kd_tree", "ball_tree"):
+        raise ValueError(
+            f'algorithm="{algorithm}" does not support 0 < p < 1 for the Minkowski metric. '
+            'To resolve this problem either set p >= 1 or algorithm="brute".'
+        )
+    if p < 1:
+        warnings.warn(
+            "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
+            "Continuing the execution with `algorithm='brute'`.",
+            stacklevel=_CALLER,
+        )
+
+
+def _encode_classes(model: Any, y: np.ndarray) -> np.ndarray:
+    """Set `classes_` and `outputs_2d_`, and return each label's position among its classes."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. "
+            "Please change the shape of y to (n_samples,), for example using ravel().",
+            DataConversionWarning,
+            stacklevel=_CALLER,
+        )
+    columns = y.reshape(len(y), -1)
+    check_classification_targets(columns)
+    classes, positions = zip(*(np.unique(column, return_inverse=True) for column in columns.T), strict=True)
+    model.outputs_2d_ = len(classes) > 1
+    model.classes_ = list(classes) if model.outputs_2d_ else classes[0]
+    return np.stack(positions, axis=1) if model.outputs_2d_ else positions[0]

@@ -1,0 +1,71 @@
+"""Neighbour queries of a fitted model. With no queries, each fitted row is asked about, and left out."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._runtime.fallback import original_method
+from fastml._runtime.threads import limited_to
+from fastml._validation import checked_queries
+from fastml.neighbors._fitting import reason_to_fall_back, search_of
+
+
+def fallback_for(model: Any, method: str, X: Any) -> Any:
+    """scikit-learn's method if this call needs it, else `None`."""
+    if not hasattr(model, "n_samples_fit_"):  # the full check costs as much as a one-row search
+        check_is_fitted(model, "n_samples_fit_")
+    reason = reason_to_fall_back(model, X)
+    return original_method(model, method, reason) if reason else None
+
+
+def kneighbors(model: Any, X: Any, n_neighbors: Any, return_distance: bool) -> Any:
+    if original := fallback_for(model, "kneighbors", X):
+        return original(X, n_neighbors, return_distance)
+    k = model.n_neighbors if n_neighbors is None else n_neighbors
+    if k is not None and k <= 0:
+        raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+    if not isinstance(k, Integral):
+        raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+    queries, n_fitted = None if X is None else checked_queries(model, X), model.n_samples_fit_
+    if int(k) + (X is None) > n_fitted:
+        raise ValueError(
+            f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
+            f"n_samples_fit = {n_fitted}, n_samples = {n_fitted if queries is None else len(queries)}"
+        )
+    with limited_to(model.n_jobs):
+        distances, rows = search_of(model).nearest(queries, int(k) + (X is None))
+    if X is None:
+        others = rows != np.arange(n_fitted)[:, None]
+        others[others.all(axis=1), -1] = False  # where lower copies crowd a row out of its own list
+        rows = rows[others].reshape(n_fitted, -1)
+        distances = distances[others].reshape(n_fitted, -1) if return_distance else distances
+    return (distances, rows) if return_distance else rows
+
+
+def radius_neighbors(model: Any, X: Any, radius: Any, return_distance: bool, sort_results: bool) -> Any:
+    if original := fallback_for(model, "radius_neighbors", X):
+        return original(X, radius, return_distance, sort_results)
+    if sort_results and not return_distance:
+        raise ValueError("return_distance must be True if sort_results is True.")
+    queries = None if X is None else checked_queries(model, X)
+    n_queries = model.n_samples_fit_ if queries is None else len(queries)
+    radii = _checked_radii(model.radius if radius is None else radius, n_queries)
+    with limited_to(model.n_jobs):
+        distances, rows = search_of(model).within(queries, radii)
+    if X is None:
+        for query, found in enumerate(rows):
+            others = found != query
+            distances[query], rows[query] = distances[query][others], found[others]
+    ragged_rows = np.fromiter(rows, object, n_queries)
+    return (np.fromiter(distances, object, n_queries), ragged_rows) if return_distance else ragged_rows
+
+
+def _checked_radii(radius: Any, n_queries: int) -> np.ndarray:
+    radii = np.asarray(radius, np.float64)
+    if radii.shape not in ((), (n_queries,)):
+        raise ValueError(f"radius must be one number, or one for each of the {n_queries} queries.")
+    if not (radii >= 0).all():
+        raise ValueError(f"radius == {radius}, must be >= 0.")
+    return np.broadcast_to(np.abs(radii), n_queries)  # abs clears the sign of −0.0
