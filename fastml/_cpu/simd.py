@@ -243,24 +243,45 @@ def store(_: Any, array: Any, index: Any, block: Any) -> Any:
 
 
 @intrinsic
-def spread(_: Any, matrix: Any, rows: Any, step: Any, panel: Any) -> Any:
-    """A block whose r-th row repeats `matrix[rows[r], step]`, as `panel`'s type. A step of int16 is a pair."""
-    block = BlockType(panel.dtype, len(rows))
+def spread(_: Any, matrix: Any, row: Any, step: Any, panel: Any) -> Any:
+    """A row that repeats `matrix[row, step]`, as `panel`'s type. A step of int16 is a pair."""
+    block = BlockType(panel.dtype, 1)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         span = 2 if matrix.dtype == types.int16 else 1
-        registers = []
-        for row in cgutils.unpack_tuple(builder, args[1]):
-            address = _address(context, builder, matrix, args[0], [row, builder.mul(args[2], _I64(span))], span)
-            if span == 2:
-                value = builder.load(builder.bitcast(address, _I32.as_pointer()), align=2)
-            else:
-                value = context.cast(builder, builder.load(address), matrix.dtype, block.dtype)
-            repeated = _splat(builder, value, block.register.count // span)
-            registers += [builder.bitcast(repeated, block.register)] * _REGISTERS
-        return cgutils.pack_array(builder, registers)
+        address = _address(context, builder, matrix, args[0], [args[1], builder.mul(args[2], _I64(span))], span)
+        if span == 2:
+            value = builder.load(builder.bitcast(address, _I32.as_pointer()), align=2)
+        else:
+            value = context.cast(builder, builder.load(address), matrix.dtype, block.dtype)
+        repeated = builder.bitcast(_splat(builder, value, block.register.count // span), block.register)
+        return cgutils.pack_array(builder, [repeated] * _REGISTERS)
 
-    return block(matrix, types.UniTuple(types.int64, len(rows)), types.int64, panel), emit
+    return block(matrix, types.int64, types.int64, panel), emit
+
+
+def row_by_row(function: Callable) -> Any:
+    """From `function(row, index, shared)`, one that takes a block and a tuple with an index for each of its rows.
+
+    LLVM keeps instructions much in the order given. Whole-block arithmetic would hold a temporary for every
+    row at once, and push the sums out of their registers.
+    """
+
+    @intrinsic
+    def apply(typing: Any, block: Any, indices: Any, shared: Any) -> Any:
+        callee = typing.resolve_value_type(function)
+        inner = typing.resolve_function_type(callee, (BlockType(block.dtype, 1), types.int64, shared), {})
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            registers, results = cgutils.unpack_tuple(builder, args[0]), []
+            for r, index in enumerate(cgutils.unpack_tuple(builder, args[1])):
+                row = cgutils.pack_array(builder, registers[r * _REGISTERS : (r + 1) * _REGISTERS])
+                results += cgutils.unpack_tuple(builder, context.get_function(callee, inner)(builder, [row, index, args[2]]))
+            return cgutils.pack_array(builder, results)
+
+        return block(block, indices, shared), emit
+
+    return apply
 
 
 @intrinsic

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
-from fastml._cpu.simd import Block, load, pack_squares, prefetch, spread, zero_sums
+from fastml._cpu.simd import Block, load, pack_squares, prefetch, row_by_row, spread, zero_sums
 from fastml._cpu.target import ROW_BYTES, ROW_REGISTERS
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
@@ -27,8 +27,15 @@ def tile(norm: Any, matrix: np.ndarray, rows: tuple, panel: np.ndarray) -> Block
     """Lane l of row r is the reduced distance from `matrix[rows[r]]` to the panel's l-th row."""
     total = zero_sums(rows, panel)
     for step in range(len(panel)):
-        total = accumulate(norm, total, spread(matrix, rows, step, panel), load(panel, (step, 0)))
+        total = _add_step(total, rows, (norm, matrix, step, panel))
     return total
+
+
+@row_by_row
+@inlined
+def _add_step(total: Block, row: int, shared: tuple) -> Block:
+    norm, matrix, step, panel = shared
+    return accumulate(norm, total, spread(matrix, row, step, panel), load(panel, (step, 0)))
 
 
 @inlined

@@ -25,7 +25,7 @@ scan = method("scan")
 
 @inlined
 def _nearest_in_box(tree: Tree, node: int, panel: np.ndarray, step: int) -> Block:
-    low, high = spread(tree.low, (node,), step, panel), spread(tree.high, (node,), step, panel)
+    low, high = spread(tree.low, node, step, panel), spread(tree.high, node, step, panel)
     return min(max(load(panel, (step, 0)), low), high)
 
 
