@@ -58,6 +58,9 @@ class Clustering(Protocol):
 
 
 class Points(Protocol):
+    def mean_variance(self) -> float:
+        """Of the features, with no weights."""
+
     def start_seeding(self) -> Seeding: ...
 
     def start_clustering(self, centres: np.ndarray) -> Clustering: ...

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._cpu.summaries import largest_magnitude
 from fastml._sampling import middle, sample_rows
 
 _SAFE_LOG2 = 900  # sums of powers stay within 2 to this, either way
@@ -99,7 +100,7 @@ def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
     # Integers and float32 span too few binades to upset a square.
     if metric.cosine or (power <= 2 and all(X.dtype.kind != "f" or X.itemsize < 8 for X in matrices)):
         return Space(metric, 0)
-    largest = max(max(float(X.max()), -float(X.min())) for X in matrices)
+    largest = max(map(largest_magnitude, matrices))
     sample = np.vstack([sample_rows(X, 32) for X in matrices]) / 2
     spreads = np.abs(sample - middle(sample)).max(axis=1)
     spreads = np.sort(spreads[spreads > 0])

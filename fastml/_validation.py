@@ -1,10 +1,13 @@
 """Checks on the way in. Plain arrays take a short path; the rest, and every message, is scikit-learn's."""
 
+import math
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, validate_data
+
+from fastml._cpu.summaries import largest_magnitude
 
 MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
@@ -23,10 +26,14 @@ def refuse_oversize(*matrices: Any) -> None:
 
 def is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation would surely hand `X` back as it is."""
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
-        return False
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(X.sum()))
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+    return is_matrix and math.isfinite(largest_magnitude(X))
+
+
+def checked_for_fit(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
+    """`validate_data` for dense input."""
+    refuse_oversize(X)
+    return validate_data(estimator, X, y, ensure_all_finite=not is_plain(X), **options)
 
 
 def checked_queries(estimator: Any, X: Any, dtype: Any = "numeric") -> np.ndarray:

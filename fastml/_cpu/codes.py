@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.norms import Dot
-from fastml._cpu.simd import Block, load, store, take_rows
+from fastml._cpu.simd import Block, take_rows
 from fastml._cpu.target import LANES_32, ROWS
-from fastml._cpu.tiles import chunk_range, frozen, packed, rows_per_chunk, tile
+from fastml._cpu.tiles import chunk_range, frozen, packed, rows_per_chunk, scatter, tile
 from fastml._runtime.compiler import helper, inlined, reordered
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._sampling import middle, sample_rows
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
 
 
 class Codes(NamedTuple):
-    values: np.ndarray  # int16, with an even number of columns
+    values: np.ndarray  # padded with zeros to a whole number of steps
     norms: np.ndarray  # int32, squared
 
 
@@ -86,8 +86,9 @@ def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes
 
 
 def pack_codes(codes: Codes, rows: np.ndarray) -> CodePanels:
-    """`rows` must fill whole panels."""
-    return CodePanels(packed(codes.values, rows, np.int16), codes.norms[rows].reshape(-1, LANES_32))
+    norms = np.zeros((count_chunks(len(rows), LANES_32), LANES_32), np.int32)
+    norms.ravel()[: len(rows)] = codes.norms[rows]
+    return CodePanels(packed(codes.values, rows, codes.values.dtype), norms)
 
 
 @Task
@@ -122,9 +123,7 @@ def _multiply(points: np.ndarray, order: np.ndarray, panels: np.ndarray, product
     for panel in range(len(panels)):
         for first in range(0, len(order), ROWS):
             rows = take_rows(order, first, len(order))
-            block = tile(Dot(2.0), points, rows, panels[panel])
-            for r in range(ROWS):
-                store(products, (rows[r], panel * LANES_32), block[r])
+            scatter(tile(Dot(2.0), points, rows, panels[panel]), (products, rows, panel * LANES_32))
 
 
 @helper
@@ -162,9 +161,9 @@ def _round(point: np.ndarray, code: np.ndarray) -> int:
 
 
 @inlined
-def code_tile(codes: Codes, rows: tuple, panels: CodePanels, panel: int) -> Block:
-    """Squared distances between codes, still without each of `rows`' own squared norm."""
-    return tile(Dot(2.0), codes.values, rows, panels.values[panel]) * -2 + load(panels.norms, (panel, 0))
+def code_distances(products: Block, norm: int, panel_norms: Block) -> Block:
+    """Squared distances between codes, from one row of a `Dot` tile and that row's own squared norm."""
+    return panel_norms + norm - products - products
 
 
 @inlined
@@ -178,9 +177,9 @@ def code_distance(a: np.ndarray, b: np.ndarray) -> int:
 
 
 @helper
-def code_limit(frame: Frame, squared_distance: float) -> int:
+def code_limit(scale: float, slack: float, squared_distance: float) -> int:
     """Rows whose codes' squared distance exceeds this are farther apart than `squared_distance`."""
-    return squared_reach(math.sqrt(squared_distance) * frame.scale + frame.slack)
+    return squared_reach(math.sqrt(squared_distance) * scale + slack)
 
 
 @helper

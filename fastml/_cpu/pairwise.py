@@ -10,7 +10,7 @@ import numpy as np
 from fastml._cpu.norms import for_matrices, root
 from fastml._cpu.simd import store, take_rows
 from fastml._cpu.target import LANES_64, ROWS
-from fastml._cpu.tiles import chunk_range, frozen, packed, tile
+from fastml._cpu.tiles import chunk_range, frozen, packed, scatter, tile
 from fastml._runtime.tasks import Task, count_chunks
 
 _SLAB_BYTES = 1 << 24  # of Y, packed at one time
@@ -49,7 +49,7 @@ def _fill(
     across = (len(panels) + plan.width - 1) // plan.width
     top, bottom = chunk_range(chunk // across, len(plan.strip), len(X))
     left, right = chunk_range(chunk % across, plan.width, len(panels))
-    strip, edge = X[top:bottom], np.empty((ROWS, LANES_64), np.float64)
+    strip, strip_out, edge = X[top:bottom], out[top:bottom], np.empty((ROWS, LANES_64), np.float64)
     for first_panel in range(left, right, plan.sweep):
         for first in range(0, len(strip), ROWS):
             rows = take_rows(plan.strip, first, len(strip))
@@ -59,10 +59,9 @@ def _fill(
                     block = root(norm, block)
                 column = plan.first_column + panel * LANES_64
                 if column + LANES_64 <= out.shape[1]:
-                    for r in range(ROWS):
-                        store(out, (top + rows[r], column), block[r])
+                    scatter(block, (strip_out, rows, column))
                 else:
                     store(edge, (0, 0), block)
                     for r in range(ROWS):
                         for lane in range(out.shape[1] - column):
-                            out[top + rows[r], column + lane] = edge[r, lane]
+                            strip_out[rows[r], column + lane] = edge[r, lane]

@@ -1,7 +1,7 @@
 """The engine: `ROWS` rows of one matrix against a packed panel of another, summed in registers.
 
-A *panel* holds a few rows, one in each lane, as `panel[step, lane]`. A *step* is one feature of floats, or a
-pair of features of int16 codes. At each step the tile loads one row of the panel and broadcasts one value
+A *panel* holds a few rows, one in each lane, as `panel[step, lane]`. A *step* is one feature of floats, or
+four bytes of integer codes. At each step the tile loads one row of the panel and broadcasts one value
 from each of its own rows, so every load feeds several sums. Its own rows are named by index and are never
 copied: a search can hand it just the rows that have survived so far.
 """
@@ -13,12 +13,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
-from fastml._cpu.simd import Block, load, pack_squares, prefetch, row_by_row, spread, zero_sums
+from fastml._cpu.simd import Block, load, pack_squares, prefetch, row_by_row, spread, store, widen, zero_sums
 from fastml._cpu.target import ROW_BYTES, ROW_REGISTERS
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
 _CACHE_LINE = 64
+_MOST_BYTES_AHEAD = 512
+_ROWS_AHEAD = 6
 _VALUES_PER_CHUNK = 1 << 16
 
 
@@ -27,15 +29,37 @@ def tile(norm: Any, matrix: np.ndarray, rows: tuple, panel: np.ndarray) -> Block
     """Lane l of row r is the reduced distance from `matrix[rows[r]]` to the panel's l-th row."""
     total = zero_sums(rows, panel)
     for step in range(len(panel)):
-        total = _add_step(total, rows, (norm, matrix, step, panel))
-    return total
+        total = _add_step(total, (norm, matrix, rows, step, panel))
+    return widen(total)
 
 
 @row_by_row
 @inlined
-def _add_step(total: Block, row: int, shared: tuple) -> Block:
-    norm, matrix, step, panel = shared
-    return accumulate(norm, total, spread(matrix, row, step, panel), load(panel, (step, 0)))
+def _add_step(total: Block, r: int, shared: tuple) -> Block:
+    norm, matrix, rows, step, panel = shared
+    return accumulate(norm, total, spread(matrix, rows[r], step, panel), load(panel, (step, 0)))
+
+
+@row_by_row
+@inlined
+def scatter(row: Block, r: int, shared: tuple) -> None:
+    """`scatter(block, (out, rows, column))` writes each row of the block to its own of `out[rows]`."""
+    out, rows, column = shared
+    store(out, (rows[r], column), row)
+
+
+@inlined
+def prefetch_listed(matrix: np.ndarray, rows: np.ndarray, position: int, count: int) -> None:
+    """While a loop is at `position` in a list of `count` rows, fetch one that it will reach soon."""
+    if position + _ROWS_AHEAD < count:
+        prefetch_row(matrix, rows[position + _ROWS_AHEAD])
+
+
+@inlined
+def prefetch_row(matrix: np.ndarray, row: int) -> None:
+    """Fetch the start of a row. The CPU follows a longer one by itself."""
+    for offset in range(0, min(matrix.strides[0], _MOST_BYTES_AHEAD) + _CACHE_LINE, _CACHE_LINE):
+        prefetch(matrix, row * matrix.strides[0] + offset)
 
 
 @inlined
@@ -46,10 +70,15 @@ def prefetch_part(panels: np.ndarray, panel: int, part: int, n_parts: int) -> No
         prefetch(panels, panel * panels.strides[0] + line * _CACHE_LINE)
 
 
+@inlined
+def features_per_step(itemsize: int) -> int:
+    return 4 // itemsize if itemsize < 4 else 1
+
+
 @helper
 def pack(matrix: np.ndarray, rows: np.ndarray, start: int, panel: np.ndarray) -> None:
     """Put `rows[start:]` in the panel's lanes. If they run out, the last fills the rest."""
-    per_step = 2 if panel.itemsize == 2 else 1
+    per_step = features_per_step(panel.itemsize)
     lanes = ROW_BYTES // panel.itemsize // per_step
     side, n_steps = lanes // ROW_REGISTERS, len(panel)
     if n_steps >= side:
@@ -66,10 +95,10 @@ def pack(matrix: np.ndarray, rows: np.ndarray, start: int, panel: np.ndarray) ->
 def packed(matrix: np.ndarray, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """`matrix[rows]` as panels of `dtype`."""
     itemsize = np.dtype(dtype).itemsize
-    span = 2 if itemsize == 2 else 1
+    span = features_per_step(itemsize)
     width = ROW_BYTES // itemsize
     lanes = width // span
-    panels = aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
+    panels = _aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
     per_chunk = rows_per_chunk(lanes * matrix.shape[1])
     _pack_panels(count_chunks(len(panels), per_chunk), per_chunk, lanes, frozen(matrix), rows, panels)
     return panels
@@ -84,7 +113,7 @@ def _pack_panels(
         pack(matrix, rows, panel * lanes, panels[panel])
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """NumPy aligns to 16 bytes, and a load that straddles two cache lines costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)

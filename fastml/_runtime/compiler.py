@@ -34,6 +34,11 @@ def helper(function: Function) -> Function:
     return _declare(function, lambda _: function)
 
 
+def allocating(function: Function) -> Function:
+    """A function for the body of a task to call, which may make and return arrays."""
+    return _declare(function, lambda _: function, nrt=True)
+
+
 def inlined(function: Function) -> Function:
     """A helper that always merges into its caller, so that blocks stay in registers."""
     return _declare(function, lambda _: function, forceinline=True)

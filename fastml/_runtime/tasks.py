@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import prange, types
@@ -59,12 +58,8 @@ class Task:
         if n_threads == 1:
             alone()
         elif threads.numba_threads_are_safe():
-            usual = numba.get_num_threads()
-            numba.set_num_threads(min(n_threads, usual))  # local to this thread
-            try:
+            with threads.numba_team_of(n_threads):
                 self.entry(ticket, stop, _team_address(), n_threads, args)
-            finally:
-                numba.set_num_threads(usual)
         else:
             others = [threads.spare_threads().submit(alone) for _ in range(n_threads - 1)]
             alone()

@@ -68,6 +68,20 @@ def numba_threads_are_safe() -> bool:
     return numba.threading_layer() != "workqueue"
 
 
+@contextmanager
+def numba_team_of(n_threads: int) -> Iterator[None]:
+    """Leave Numba's other threads asleep. The setting is local to the calling thread."""
+    usual = numba.get_num_threads()
+    if n_threads >= usual:
+        yield
+        return
+    numba.set_num_threads(n_threads)
+    try:
+        yield
+    finally:
+        numba.set_num_threads(usual)
+
+
 @functools.cache
 def spare_threads() -> ThreadPoolExecutor:
     """Plain threads, for when Numba's are not safe."""

@@ -9,14 +9,14 @@ from sklearn import cluster as stock
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_parameter
-from fastml._validation import FLOATS, SPARSE, checked_queries, is_plain, refuse_oversize
+from fastml._validation import FLOATS, SPARSE, checked_for_fit, checked_queries, is_plain
 from fastml.cluster._lloyd import Solution, run_lloyd
 from fastml.cluster._problem import Problem, weighted_sum
 from fastml.cluster._seeding import check_enough_rows, seed_rows
@@ -32,13 +32,12 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
-        refuse_oversize(X)
-        X = validate_data(self, X, dtype=FLOATS, order="C")
+        X = checked_for_fit(self, X, dtype=FLOATS, order="C")
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
         weights = _sklearn.check_sample_weight(sample_weight, X, dtype=X.dtype)
         random, problem = check_random_state(self.random_state), Problem(X, weights)
-        tolerance = self.tol and self.tol * problem.mean_variance()
+        tolerance = self.tol and self.tol * problem.points.mean_variance()
 
         def state_at(centres: np.ndarray) -> dict:
             return {"cluster_centers_": problem.give_centres(centres)}

@@ -35,11 +35,6 @@ class Problem:
     def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
         return weighted_sum(self.backend.squared_distances_to(self.X, centres, labels), self.weights)
 
-    def mean_variance(self) -> float:
-        mean = self.X.mean(axis=0, dtype=np.float64, keepdims=True)
-        distances = self.backend.squared_distances_to(self.X, mean, np.zeros(len(self.X), np.int32))
-        return float(distances.sum() / self.X.size)
-
 
 def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
     """Overwrites `values`. BLAS's dot product would vary with its threads."""

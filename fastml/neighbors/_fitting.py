@@ -9,14 +9,13 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import DataConversionWarning
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from fastml import _sklearn
 from fastml._distances import Search
 from fastml._geometry import find_metric, unknown_metric
 from fastml._runtime.fallback import original_method, unknown_parameter
 from fastml._runtime.threads import limited_to
-from fastml._validation import SPARSE, as_numbers, refuse_oversize
+from fastml._validation import SPARSE, as_numbers, checked_for_fit
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
@@ -37,12 +36,11 @@ def fit(model: Any, X: Any, y: Any) -> Any:
     name, parameters = _effective_metric(model)
     if reason := unknown_parameter(model) or _reason_to_fall_back(X, name, parameters):
         return original_method(model, "fit", reason)(X, y)
-    refuse_oversize(X)
     if is_classifier(model) or is_regressor(model):
-        X, y = validate_data(model, X, y, multi_output=True)
+        X, y = checked_for_fit(model, X, y, multi_output=True)
         _sklearn.store_fitted_targets(model, _encode_classes(model, y) if is_classifier(model) else y)
     else:
-        X = validate_data(model, X)
+        X = checked_for_fit(model, X)
     _sklearn.check_algorithm_and_metric(model)
     _check_power(model.algorithm, parameters.get("p", 1))
     _sklearn.store_fitted_rows(model, as_numbers(X))

@@ -10,6 +10,7 @@ from fastml._cpu.kmeans.measuring import label_directly, squared_distances_to
 from fastml._cpu.kmeans.repeats import find_repeats
 from fastml._cpu.kmeans.seeding import Seeding
 from fastml._cpu.kmeans.totals import Totals
+from fastml._cpu.summaries import column_means
 from fastml._cpu.tiles import frozen
 from fastml._sampling import sample_rows
 
@@ -24,6 +25,10 @@ class Points:
         self._X, self._weights = frozen(X), frozen(weights)
         self._frame = fit_frame(X)
         self._codes = encode(X, self._frame)
+
+    def mean_variance(self) -> float:
+        X = self._X
+        return float(squared_distances_to(X, column_means(X)[None], np.zeros(len(X), np.int32)).sum() / X.size)
 
     def start_seeding(self) -> Seeding:
         return Seeding(self._X, self._weights, self._frame, self._codes)

@@ -19,7 +19,7 @@ from fastml._cpu.kmeans.measuring import is_nearer
 from fastml._cpu.norms import Dot, rough_squared_distance
 from fastml._cpu.simd import load, store, take_rows, where_less, zero_sums
 from fastml._cpu.target import LANES_32, ROWS
-from fastml._cpu.tiles import chunk_range, pack, tile
+from fastml._cpu.tiles import chunk_range, pack, prefetch_listed, tile
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
@@ -74,6 +74,7 @@ def _assign(chunk: int, size: int, rows: _Rows, centres: Centres, groups: Groups
 
     n_doubtful = _loosen(rows, centres, start, stop, listed, doubtful)
     for i in range(n_doubtful):
+        prefetch_listed(rows.codes.values, doubtful, i, n_doubtful)
         row = doubtful[i]
         label = rows.labels[row]
         squared = code_distance(rows.codes.values[row], centres.codes.values[label])
@@ -128,7 +129,7 @@ def _find_leaders(slots: Codes, first_slot: int, end_slot: int, scratch: _Scratc
     for first in range(first_slot, end_slot, ROWS):
         members = take_rows(scratch.slots, first, end_slot)
         store(scratch.products, (first - first_slot, 0), tile(Dot(2.0), slots.values, members, scratch.panel))
-    best = second = best_slot = zero_sums((0,), scratch.panel) + NO_CENTRE
+    best = second = best_slot = zero_sums((0,), scratch.leaders) + NO_CENTRE
     for slot in range(first_slot, end_slot):
         sums = load(scratch.products, (slot - first_slot, 0)) + slots.norms[slot]
         best_slot = where_less(sums, best, slot, best_slot)

@@ -62,7 +62,7 @@ def _match_rows(_: int, X: np.ndarray, table: np.ndarray, repeats: Repeats, coun
 def _hash(x: np.ndarray) -> int:
     state = 0
     for feature in range(len(x)):
-        state = (state ^ state >> 32) + np.float64(x[feature]).view(np.int64)
+        state = (state ^ state >> 32) + int(np.float64(x[feature]).view(np.int64))
         state = (state ^ state >> 32) * _MIXER
     return state >> 30
 

@@ -1,4 +1,4 @@
-"""The passes of k-means++. One pass scores all of a round's trial centres, which share the lanes of a panel.
+"""The passes of k-means++. One pass scores all of a round's trial centres, as the rows of a tile.
 
 A trial can bring only a few rows closer, and codes show which. The rest never leave int16.
 """
@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.codes import FARTHEST, CodePanels, Codes, Frame, code_limit, code_tile, pack_codes
-from fastml._cpu.norms import rough_squared_distance
-from fastml._cpu.simd import lowest_bit, take_rows
+from fastml._cpu.codes import FARTHEST, CodePanels, Codes, Frame, code_distances, code_limit, pack_codes
+from fastml._cpu.norms import Dot, rough_squared_distance
+from fastml._cpu.simd import Block, load, lowest_bit, row_by_row, take_rows
 from fastml._cpu.target import LANES_32, ROWS
-from fastml._cpu.tiles import chunk_range, first_lanes, rows_per_chunk
-from fastml._runtime.compiler import helper
+from fastml._cpu.tiles import chunk_range, prefetch_listed, prefetch_part, rows_per_chunk, tile
+from fastml._runtime.compiler import helper, inlined, reordered
 from fastml._runtime.tasks import Task, count_chunks
 
-_MOST_ROWS_PER_CHUNK = 1020
+_MOST_ROWS_PER_CHUNK = 1024
 
 
 class _Rows(NamedTuple):
@@ -23,36 +23,37 @@ class _Rows(NamedTuple):
     weights: np.ndarray
     frame: Frame
     codes: Codes
+    panels: CodePanels
     closest: np.ndarray  # squared distance to the nearest centre so far
-    limit: np.ndarray  # that distance as a bound on codes
+    limit: np.ndarray  # [panel, lane]: that distance as a bound on codes, or −1 in a spare lane
 
 
 class _Trials(NamedTuple):
     rows: np.ndarray
-    panels: CodePanels
-    closer: np.ndarray  # [panel, row]: a bit for each trial that may bring the row closer
-    potentials: np.ndarray  # [chunk, trial]
+    closer: np.ndarray  # [trial, panel]: a bit for each row that the trial may bring closer
+    potentials: np.ndarray  # [trial, chunk]
 
 
 class Seeding:
     def __init__(self, X: np.ndarray, weights: np.ndarray, frame: Frame, codes: Codes) -> None:
-        self._rows = _Rows(X, weights, frame, codes, np.full(len(X), np.inf), np.full(len(X), FARTHEST, np.int32))
-        self._size = min(_MOST_ROWS_PER_CHUNK, ROWS * rows_per_chunk(X.shape[1]), len(X))
+        panels = pack_codes(codes, np.arange(len(X), dtype=np.int32))
+        limit = np.full_like(panels.norms, FARTHEST)
+        limit.ravel()[len(X) :] = -1
+        self._rows = _Rows(X, weights, frame, codes, panels, np.full(len(X), np.inf), limit)
+        self._size = LANES_32 * count_chunks(min(_MOST_ROWS_PER_CHUNK, 2 * rows_per_chunk(X.shape[1])), LANES_32)
         self._n_chunks = count_chunks(len(X), self._size)
-        self._in_order = np.arange(self._size, dtype=np.int32)
 
     def score(self, rows: np.ndarray) -> np.ndarray:
-        n_panels = count_chunks(len(rows), LANES_32)
-        panels = pack_codes(self._rows.codes, np.resize(rows.astype(np.int32), n_panels * LANES_32))
-        closer = np.empty((n_panels, len(self._rows.X)), np.uint32)
-        self._trials = _Trials(rows, panels, closer, np.zeros((self._n_chunks, len(rows))))
-        _score(self._n_chunks, self._in_order, self._rows, self._trials)
-        return self._trials.potentials.sum(axis=0)
+        height = ROWS * count_chunks(len(rows), ROWS)
+        closer = np.empty((height, len(self._rows.limit)), np.uint32)
+        self._trials = _Trials(rows, closer, np.empty((len(rows), self._n_chunks)))
+        _score(self._n_chunks, self._size, self._rows, self._trials)
+        return self._trials.potentials.sum(axis=1)
 
     def accept(self, trial: int) -> None:
-        size = 16 * self._size
+        size = 8 * self._size
         _accept(count_chunks(len(self._rows.X), size), size, self._rows, self._trials, trial)
-        self._before_chunk = np.concatenate([[0.0], np.cumsum(self._trials.potentials[:, trial])])
+        self._before_chunk = np.concatenate([[0.0], self._trials.potentials[trial].cumsum()])
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
         targets = fractions * self._before_chunk[-1]
@@ -67,50 +68,69 @@ class Seeding:
 
 
 @Task
-def _score(chunk: int, in_order: np.ndarray, rows: _Rows, trials: _Trials) -> None:
-    start, stop = chunk_range(chunk, len(in_order), len(rows.X))
-    codes = Codes(rows.codes.values[start:stop], rows.codes.norms[start:stop])
-    for panel in range(len(trials.closer)):
-        first_trial, end_trial = chunk_range(panel, LANES_32, len(trials.rows))
-        in_use, closer = first_lanes(end_trial - first_trial), trials.closer[panel]
-        for first in range(0, stop - start, ROWS):
-            members = take_rows(in_order, first, stop - start)
-            partial = code_tile(codes, members, trials.panels, panel)
+def _score(chunk: int, size: int, rows: _Rows, trials: _Trials) -> None:
+    start, stop = chunk_range(chunk, size, len(rows.X))
+    for panel in range(start // LANES_32, (stop - 1) // LANES_32 + 1):
+        for first in range(0, len(trials.rows), ROWS):
+            prefetch_part(rows.panels.values, panel + 2, first // ROWS, len(trials.closer) // ROWS)
+            members = take_rows(trials.rows, first, len(trials.rows))
+            products = tile(Dot(2.0), rows.codes.values, members, rows.panels.values[panel])
+            bounds = load(rows.panels.norms, (panel, 0)), load(rows.limit, (panel, 0))
+            closer = _within_limit(products, (rows.codes.norms, members, bounds))
             for r in range(ROWS):
-                row = start + members[r]
-                closer[row] = (partial[r] <= rows.limit[row] - rows.codes.norms[row]) & in_use
-        potentials = trials.potentials[chunk][first_trial:end_trial]
-        _sum_potentials(rows, start, stop, closer, trials.rows[first_trial:end_trial], potentials)
-
-
-@helper
-def _sum_potentials(
-    rows: _Rows, start: int, stop: int, closer: np.ndarray, trial_rows: np.ndarray, potentials: np.ndarray
-) -> None:
-    """Sums what remains, as subtracting what is gained would cancel beside an outlier."""
-    untouched = 0.0
-    for row in range(start, stop):
-        weight, closest, bits = rows.weights[row], rows.closest[row], np.int64(closer[row])
-        if bits == 0:
-            untouched += weight * closest
-            continue
-        for trial in range(len(potentials)):
-            potentials[trial] += 0.0 if bits >> trial & 1 else weight * closest
-        while bits:
-            trial = lowest_bit(bits)
-            bits &= bits - 1
-            distance = rough_squared_distance(rows.X[row], rows.X[trial_rows[trial]])
-            potentials[trial] += weight * (distance if distance < closest else closest)
-    for trial in range(len(potentials)):
-        potentials[trial] += untouched
+                trials.closer[first + r, panel] = closer[r]
+    # What remains is summed afresh, as subtracting what is gained would cancel beside an outlier.
+    remaining, listed = np.empty(stop - start, np.float64), np.empty(size, np.int32)
+    for trial in range(len(trials.rows)):
+        for i in range(stop - start):
+            remaining[i] = rows.closest[start + i]
+        count = _list_closer(trials, trial, start, stop, listed)
+        for i in range(count):
+            remaining[listed[i] - start] = _closest_with(rows, trials.rows[trial], listed, i, count)
+        trials.potentials[trial, chunk] = _weighted_sum(remaining, rows.weights[start:stop])
 
 
 @Task
 def _accept(chunk: int, size: int, rows: _Rows, trials: _Trials, trial: int) -> None:
     start, stop = chunk_range(chunk, size, len(rows.X))
-    centre, closer, lane = rows.X[trials.rows[trial]], trials.closer[trial // LANES_32], trial % LANES_32
-    for row in range(start, stop):
-        if closer[row] >> lane & 1:
-            distance = rough_squared_distance(rows.X[row], centre)
-            if distance < rows.closest[row]:
-                rows.closest[row], rows.limit[row] = distance, code_limit(rows.frame, distance)
+    listed = np.empty(size, np.int32)
+    count = _list_closer(trials, trial, start, stop, listed)
+    for i in range(count):
+        row, closest = listed[i], _closest_with(rows, trials.rows[trial], listed, i, count)
+        rows.closest[row] = closest
+        rows.limit[row // LANES_32, row % LANES_32] = code_limit(rows.frame.scale, rows.frame.slack, closest)
+
+
+@row_by_row
+@inlined
+def _within_limit(products: Block, r: int, shared: tuple) -> int:
+    norms, members, (panel_norms, limits) = shared
+    return code_distances(products, norms[members[r]], panel_norms) <= limits
+
+
+@helper
+def _list_closer(trials: _Trials, trial: int, start: int, stop: int, listed: np.ndarray) -> int:
+    count = 0
+    for first in range(start, stop, LANES_32):
+        bits = np.int64(trials.closer[trial, first // LANES_32])
+        while bits:
+            listed[count] = first + lowest_bit(bits)
+            bits &= bits - 1
+            count += 1
+    return count
+
+
+@inlined
+def _closest_with(rows: _Rows, centre_row: int, listed: np.ndarray, i: int, count: int) -> float:
+    prefetch_listed(rows.X, listed, i, count)
+    distance, closest = rough_squared_distance(rows.X[listed[i]], rows.X[centre_row]), rows.closest[listed[i]]
+    return distance if distance < closest else closest
+
+
+@reordered
+def _weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        term = values[i] * weights[i]
+        total += term if weights[i] else 0.0
+    return total

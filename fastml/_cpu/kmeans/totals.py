@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.simd import product_error
-from fastml._cpu.tiles import chunk_range, rows_per_chunk
+from fastml._cpu.tiles import chunk_range, prefetch_listed, rows_per_chunk
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
@@ -57,6 +57,7 @@ class Totals:
 def _move(chunk: int, size: int, X: np.ndarray, weights: np.ndarray, moves: _Moves, sums: _Sums) -> None:
     first, end = chunk_range(chunk, size, len(sums.counts))
     for i in range(len(moves.rows)):
+        prefetch_listed(X, moves.rows, i, len(moves.rows))
         row = moves.rows[i]
         for side in range(2 if weights[row] else 0):
             cluster, sign = (moves.labels[row], 1) if side else (moves.old_labels[row], -1)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastml._cpu.codes import Frame, encode, fit_frame, pack_codes, projected_frame
+from fastml._cpu.codes import pack_codes
+from fastml._cpu.neighbors.coders import Coder
 from fastml._cpu.neighbors.heaps import Heaps
-from fastml._cpu.neighbors.leaves import CodedLeaves, ExactLeaves
+from fastml._cpu.neighbors.leaves import CodeBound, CodedLeaves, ExactLeaves
 from fastml._cpu.neighbors.planning import plan_codes
 from fastml._cpu.neighbors.search import search
 from fastml._cpu.neighbors.tree import LEAF, build_tree
@@ -15,7 +16,6 @@ from fastml._cpu.tiles import frozen
 _FEWEST_FEATURES_FOR_CODES = 7
 _FEWEST_ROWS_FOR_CODES = 512
 _FEWEST_QUERIES_FOR_A_TREE = 32
-_CODED_LEAF_SIZE = 256
 
 
 def prepare(X: np.ndarray, p: float, n_queries: int | None = None) -> "_Index":
@@ -24,10 +24,9 @@ def prepare(X: np.ndarray, p: float, n_queries: int | None = None) -> "_Index":
     if n_queries is not None and n_queries < _FEWEST_QUERIES_FOR_A_TREE:
         return ExactIndex(X, p, leaf_size=n_rows)
     if p == 2 and n_features >= _FEWEST_FEATURES_FOR_CODES and n_rows >= _FEWEST_ROWS_FOR_CODES:
-        frame = fit_frame(X)
-        use_codes, axes = plan_codes(X, frame)
-        if use_codes:
-            return CodedIndex(X, frame, axes, _CODED_LEAF_SIZE)
+        plan = plan_codes(X)
+        if plan is not None:
+            return CodedIndex(X, *plan)
     # Boxes cost more to test and to store as features grow, so leaves grow with them.
     return ExactIndex(X, p, leaf_size=min(max(8 * n_features, 32), 256))
 
@@ -66,10 +65,9 @@ class ExactIndex(_Index):
 
 
 class CodedIndex(_Index):
-    def __init__(self, X: np.ndarray, frame: Frame, axes: np.ndarray | None, leaf_size: int) -> None:
-        self._X, self._axes = frozen(X), axes
-        self._frame = frame if axes is None else projected_frame(frame, axes)
-        codes = encode(X, self._frame, axes)
+    def __init__(self, X: np.ndarray, coder: Coder, leaf_size: int) -> None:
+        self._X, self._coder = frozen(X), coder
+        codes, self._error = coder.encode(X)
         self._tree = tree = build_tree(codes.values, leaf_size)
         # Each leaf starts a new panel, and repeats its last row to fill its last one.
         n_panels = np.where(tree.left == LEAF, -((tree.start - tree.stop) // LANES_32), 0)
@@ -80,6 +78,7 @@ class CodedIndex(_Index):
         self._panels = pack_codes(codes, tree.order[positions.ravel()])
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
-        codes = encode(queries, self._frame, self._axes)
-        leaves = CodedLeaves(self._X, self._frame, self._panels, self._first_panel, frozen(queries), codes)
+        codes, error = self._coder.encode(queries)
+        bound = CodeBound(self._coder.scale, self._error + error, self._coder.mask)
+        leaves = CodedLeaves(self._X, bound, self._panels, self._first_panel, frozen(queries), codes)
         search(self._tree, leaves, codes.values, heaps)

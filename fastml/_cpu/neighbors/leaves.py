@@ -8,14 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.codes import CodePanels, Codes, Frame, code_limit, code_tile
+from fastml._cpu.codes import CodePanels, Codes, code_distances, code_limit
 from fastml._cpu.neighbors.heaps import Heaps
 from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, offer
 from fastml._cpu.neighbors.tree import Tree
-from fastml._cpu.norms import Norm, accumulate, clearly_less, rough_squared_distance, squared_distance
-from fastml._cpu.simd import Block, load, lowest_bit, multiply_add, spread, store, take_rows, zero_sums
+from fastml._cpu.norms import Dot, Norm, accumulate, clearly_less, rough_squared_distance, squared_distance
+from fastml._cpu.simd import (
+    Block,
+    load,
+    lowest_bit,
+    multiply_add,
+    row_by_row,
+    spread,
+    store,
+    take_rows,
+    widen,
+    zero_sums,
+)
 from fastml._cpu.target import LANES_32, LANES_64, ROWS
-from fastml._cpu.tiles import first_lanes, pack, prefetch_part, tile
+from fastml._cpu.tiles import first_lanes, pack, prefetch_part, prefetch_row, tile
 from fastml._runtime.compiler import inlined, method
 
 admit = method("admit")
@@ -83,18 +94,26 @@ class ExactLeaves(NamedTuple):
                         offer(packet, heaps, slot, packet.sums[hit // LANES_64, r, hit % LANES_64], rows[hit])
 
 
+class CodeBound(NamedTuple):
+    """How the distances of codes bound the true ones: see `coders.py`."""
+
+    scale: float
+    slack: float
+    mask: int
+
+
 class CodedLeaves(NamedTuple):
     """For Euclidean distance in many dimensions: the tree is over codes, and only survivors are measured."""
 
     X: np.ndarray
-    frame: Frame
+    bound: CodeBound
     panels: CodePanels
     first_panel: np.ndarray  # of each leaf
     queries: np.ndarray
     query_codes: Codes
 
     def admit(self, packet: Packet, slot: int) -> None:
-        packet.code_limit[slot] = code_limit(self.frame, packet.worst_distance[slot])
+        packet.code_limit[slot] = code_limit(self.bound.scale, self.bound.slack, packet.worst_distance[slot])
 
     def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
         within = 0
@@ -103,42 +122,63 @@ class CodedLeaves(NamedTuple):
                 panel = packet.panels[first // LANES_32]
                 gap = zero_sums((node,), panel)
                 for step in range(len(panel)):
-                    outside = load(panel, (step, 0)) - _nearest_in_box(tree, node, panel, step)
+                    here, nearest = load(panel, (step, 0)), _nearest_in_box(tree, node, panel, step)
+                    outside = max(here - nearest, nearest - here)
                     gap = multiply_add(outside, outside, gap)
-                within |= (gap <= load(packet.code_limit, (first,))) << first
+                within |= (widen(gap) <= load(packet.code_limit, (first,))) << first
         return active & within
 
     def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
         panel, stop = self.first_panel[leaf], tree.stop[leaf]
         for start in range(tree.start[leaf], stop, LANES_32):
+            rows, n_pending = tree.order[start : min(start + LANES_32, stop)], 0
             for first in range(0, count, ROWS):
                 prefetch_part(self.panels.values, panel + 1, first // ROWS, PACKET // ROWS)
-                queries = take_rows(packet.listed, first, count)
-                slots = take_rows(packet.listed_slots, first, count)
-                partial = code_tile(self.query_codes, queries, self.panels, panel)
-                any_hit = 0
-                for r in range(ROWS):
-                    any_hit |= partial[r] <= _room(self, packet, slots[r])
-                if any_hit:
-                    for r in range(min(ROWS, count - first)):
-                        _settle(self, packet, heaps, slots[r], partial[r], tree.order[start:stop])
+                survivors = _filter(self, packet, first, count, panel)
+                while survivors:  # their rows are fetched now, and measured once the other tiles are done
+                    r = lowest_bit(survivors)
+                    survivors &= survivors - 1
+                    n_pending = _defer(self, packet, packet.listed_slots[first + r], r, rows, n_pending)
+            for i in range(n_pending):
+                _settle(self, packet, heaps, packet.pending[i, 0], packet.pending[i, 1])
             panel += 1
 
 
 @inlined
-def _room(leaves: CodedLeaves, packet: Packet, slot: int) -> int:
-    """The limit on a row of `code_tile`, which lacks the query's own norm."""
-    return packet.code_limit[slot] - leaves.query_codes.norms[packet.queries[slot]]
+def _filter(leaves: CodedLeaves, packet: Packet, first: int, count: int, panel: int) -> int:
+    """Leave a tile's surviving lanes in `packet.hits`, and return a bit for each of its rows that has any."""
+    queries, slots = take_rows(packet.listed, first, count), take_rows(packet.listed_slots, first, count)
+    products = tile(Dot(2.0), leaves.query_codes.values, queries, leaves.panels.values[panel])
+    norms = leaves.query_codes.norms, queries, load(leaves.panels.norms, (panel, 0))
+    hits, found = _within_limit(products, (norms, leaves.bound.mask, packet.code_limit, slots)), 0
+    for r in range(ROWS):
+        packet.hits[r] = hits[r]
+        found |= (hits[r] != 0) << r
+    return found & first_lanes(count - first)
+
+
+@row_by_row
+@inlined
+def _within_limit(products: Block, r: int, shared: tuple) -> int:
+    (norms, queries, panel_norms), mask, limits, slots = shared
+    return (code_distances(products, norms[queries[r]], panel_norms) & mask) <= limits[slots[r]]
 
 
 @inlined
-def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, slot: int, partial: Block, rows: np.ndarray) -> None:
-    survivors = first_lanes(min(len(rows), LANES_32)) & (partial <= _room(leaves, packet, slot))
-    while survivors:
-        row = rows[lowest_bit(survivors)]
-        survivors &= survivors - 1
-        query, point = leaves.queries[packet.queries[slot]], leaves.X[row]
-        if not clearly_less(packet.worst_distance[slot], rough_squared_distance(query, point)):
-            offer(packet, heaps, slot, squared_distance(query, point), row)
-            packet.code_limit[slot] = code_limit(leaves.frame, packet.worst_distance[slot])
-            survivors &= partial <= _room(leaves, packet, slot)
+def _defer(leaves: CodedLeaves, packet: Packet, slot: int, r: int, rows: np.ndarray, n_pending: int) -> int:
+    hits = np.int64(packet.hits[r]) & first_lanes(len(rows))
+    while hits:
+        row = rows[lowest_bit(hits)]
+        hits &= hits - 1
+        prefetch_row(leaves.X, row)
+        packet.pending[n_pending, 0], packet.pending[n_pending, 1] = slot, row
+        n_pending += 1
+    return n_pending
+
+
+@inlined
+def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, slot: int, row: int) -> None:
+    query, point = leaves.queries[packet.queries[slot]], leaves.X[row]
+    if not clearly_less(packet.worst_distance[slot], rough_squared_distance(query, point)):
+        offer(packet, heaps, slot, squared_distance(query, point), row)
+        admit(leaves, packet, slot)

@@ -6,7 +6,9 @@ import numpy as np
 
 from fastml._cpu.neighbors.heaps import Heaps, precedes, replace_worst
 from fastml._cpu.simd import lowest_bit
-from fastml._runtime.compiler import helper
+from fastml._cpu.target import LANES_32, LANES_64, ROW_BYTES, ROWS
+from fastml._cpu.tiles import features_per_step
+from fastml._runtime.compiler import allocating, helper
 
 PACKET = 64
 SPAN = 32  # rows that an exact scan packs at a time
@@ -20,10 +22,26 @@ class Packet(NamedTuple):
     worst_distance: np.ndarray  # the entry to beat
     worst_row: np.ndarray
     code_limit: np.ndarray  # `worst_distance` as a bound on codes, where the leaves have any
-    listed: np.ndarray  # scratch for a list of queries
+    listed: np.ndarray  # the queries that a leaf is being scanned for
     listed_slots: np.ndarray
-    span: np.ndarray  # scratch for `SPAN` rows, packed
-    sums: np.ndarray  # and for a tile against each of those panels
+    span: np.ndarray  # for an exact scan: `SPAN` rows, packed
+    sums: np.ndarray  # and a tile against each of those panels
+    hits: np.ndarray  # for a coded scan: the surviving lanes in each row of a tile
+    pending: np.ndarray  # and the (slot, row) of each survivor of a panel
+
+
+@allocating
+def new_packet(points: np.ndarray, lane_type: np.ndarray) -> Packet:
+    """An empty packet for queries at `points`, whose panels have the dtype of `lane_type`."""
+    width, per_step = ROW_BYTES // lane_type.itemsize, features_per_step(lane_type.itemsize)
+    panels = np.empty((PACKET * per_step // width, points.shape[1] // per_step, width), lane_type.dtype)
+    span = np.empty((SPAN // LANES_64, points.shape[1], LANES_64), np.float64)
+    sums = np.empty((SPAN // LANES_64, ROWS, LANES_64), np.float64)
+    pending, words = np.empty((PACKET * LANES_32, 2), np.int32), np.empty((6, PACKET), np.int32)
+    worst_distance = np.empty(PACKET, np.float64)
+    return Packet(
+        words[0], panels, worst_distance, words[1], words[2], words[3], words[4], span, sums, words[5], pending
+    )
 
 
 @helper

@@ -11,10 +11,10 @@ import numpy as np
 
 from fastml._cpu.neighbors.heaps import Heaps, close_heap, open_heap
 from fastml._cpu.neighbors.leaves import CodedLeaves, ExactLeaves, admit, reachable, scan
-from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, list_queries
+from fastml._cpu.neighbors.packets import PACKET, Packet, list_queries, new_packet
 from fastml._cpu.neighbors.tree import LEAF, Tree, nearer_child, sort_by_leaf
 from fastml._cpu.simd import lowest_bit
-from fastml._cpu.target import LANES_32, LANES_64, ROW_BYTES, ROWS
+from fastml._cpu.target import ROWS
 from fastml._cpu.tiles import chunk_range, first_lanes, frozen, pack
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
@@ -25,34 +25,25 @@ class _Queries(NamedTuple):
     points: np.ndarray  # in the tree's space
     order: np.ndarray
     home: np.ndarray  # the leaf that each falls in
-    lane_dtype: Any
+    lane_type: np.ndarray  # empty
 
 
 def search(tree: Tree, leaves: ExactLeaves | CodedLeaves, points: np.ndarray, heaps: Heaps) -> None:
     """Fill `heaps` for the queries whose coordinates in the tree's space are `points`."""
-    coded = isinstance(leaves, CodedLeaves)
-    lanes = LANES_32 if coded else LANES_64
-    queries = _Queries(frozen(points), *sort_by_leaf(tree, points), np.empty(0, np.int16 if coded else np.float64))
-    # A few queries are shared out in smaller packets, so that no thread is idle.
-    size = min(PACKET, max(LANES_64, count_chunks(len(points), thread_count())))
-    _search(count_chunks(len(points), size), size, lanes, tree, leaves, queries, heaps)
+    lane_type = np.empty(0, points.dtype if isinstance(leaves, CodedLeaves) else np.float64)
+    queries = _Queries(frozen(points), *sort_by_leaf(tree, points), lane_type)
+    # Packets fill whole tiles, and are smaller if that is what it takes to leave no thread idle.
+    size = ROWS * min(PACKET // ROWS, count_chunks(len(points), ROWS * thread_count()))
+    _search(count_chunks(len(points), size), size, tree, leaves, queries, heaps)
 
 
 @Task
-def _search(chunk: int, size: int, lanes: int, tree: Tree, leaves: Any, queries: _Queries, heaps: Heaps) -> None:
+def _search(chunk: int, size: int, tree: Tree, leaves: Any, queries: _Queries, heaps: Heaps) -> None:
     start, stop = chunk_range(chunk, size, len(queries.order))
-    width = ROW_BYTES // queries.lane_dtype.itemsize
-    panels = np.empty((PACKET // lanes, queries.points.shape[1] * lanes // width, width), queries.lane_dtype.dtype)
-    slots = np.empty((5, PACKET), np.int32)
-    worst = np.empty(PACKET, np.float64)
-    span = np.empty((SPAN // LANES_64, queries.points.shape[1], LANES_64), np.float64)
-    sums = np.empty((SPAN // LANES_64, ROWS, LANES_64), np.float64)
-    packet = Packet(slots[0], panels, worst, slots[1], slots[2], slots[3], slots[4], span, sums)
-    stack = np.empty((2, tree.depth + 2 * PACKET), np.int64)
-
-    members = queries.order[start:stop]
+    members, packet = queries.order[start:stop], new_packet(queries.points, queries.lane_type)
+    stack, lanes = np.empty((2, tree.depth + 2 * PACKET), np.int64), PACKET // len(packet.panels)
     for first in range(0, len(members), lanes):
-        pack(queries.points, members, first, panels[first // lanes])
+        pack(queries.points, members, first, packet.panels[first // lanes])
     for slot in range(len(members)):
         packet.queries[slot] = members[slot]
         packet.worst_distance[slot], packet.worst_row[slot] = open_heap(heaps, members[slot])

@@ -1,0 +1,28 @@
+"""Blocks: small matrices that live in vector registers. Every vector intrinsic is in this package.
+
+Numba's auto-vectoriser will not keep a tile in registers, so this gives Numba a type for one. A block has one or more
+rows of `ROW_BYTES` each. Arithmetic on blocks reads like NumPy's and broadcasts like it, but is never fused or
+reordered unless asked to be. A comparison of one row gives an integer with a bit for each lane.
+"""
+
+from fastml._cpu.simd.arithmetic import multiply_add, row_by_row, where_less, widen, zero_sums
+from fastml._cpu.simd.blocks import Block
+from fastml._cpu.simd.memory import load, pack_squares, prefetch, spread, store, take_rows
+from fastml._cpu.simd.scalars import lowest_bit, product_error
+
+__all__ = [
+    "Block",
+    "load",
+    "lowest_bit",
+    "multiply_add",
+    "pack_squares",
+    "prefetch",
+    "product_error",
+    "row_by_row",
+    "spread",
+    "store",
+    "take_rows",
+    "where_less",
+    "widen",
+    "zero_sums",
+]

@@ -1,0 +1,160 @@
+"""Arithmetic and comparisons on blocks."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from fastml._cpu.simd.blocks import I64, BlockType, call, compare, is_float, keep, shuffle, splat
+from fastml._cpu.target import ROW_REGISTERS, TARGET
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.type.count}{vector.type.element.intrinsic_name}"
+
+
+def _llvm(name: str) -> Callable:
+    """The LLVM intrinsic of that name, on registers."""
+    return lambda builder, *args: call(builder, f"llvm.{name}.{_suffix(args[0])}", args[0].type, *args)
+
+
+def _registers(context: Any, builder: Any, value: Any, kind: Any, shape: BlockType) -> list:
+    """The registers of a block or a scalar, broadcast to `shape`."""
+    if isinstance(kind, BlockType):
+        return cgutils.unpack_tuple(builder, value) * (shape.rows // kind.rows)
+    scalar = context.cast(builder, value, kind, shape.dtype)
+    return [splat(builder, scalar, shape.register.count)] * (shape.rows * ROW_REGISTERS)
+
+
+def _broadcast(*operands: Any) -> BlockType | None:
+    blocks = [operand for operand in operands if isinstance(operand, BlockType)]
+    return max(blocks, key=lambda block: block.rows, default=None)
+
+
+def _lane_by_lane(operation: Callable) -> Callable:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = signature.return_type
+        operands = [_registers(context, builder, *each, shape) for each in zip(args, signature.args, strict=True)]
+        return cgutils.pack_array(builder, [operation(builder, *each) for each in zip(*operands, strict=True)])
+
+    return emit
+
+
+def _either(on_floats: str, on_integers: str) -> Callable:
+    return lambda builder, a, b: getattr(builder, on_floats if is_float(a) else on_integers)(a, b)
+
+
+def _lane_bits(relation: str) -> Callable:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row = signature.args[0]
+        left, right = (_registers(context, builder, *each, row) for each in zip(args, signature.args, strict=True))
+        bits, count = I64(0), row.register.count
+        for position, (a, b) in enumerate(zip(left, right, strict=True)):
+            part = builder.zext(builder.bitcast(compare(builder, relation, a, b), ir.IntType(count)), I64)
+            bits = builder.or_(bits, builder.shl(part, I64(position * count)))
+        return bits
+
+    return emit
+
+
+def _define_binary(function: Callable, result: Callable, emit: Callable) -> None:
+    type_callable(function)(lambda _: lambda a, b: result(a, b) if isinstance(a, BlockType) else None)
+    for other in BlockType, types.Number:
+        lower_builtin(function, BlockType, other)(emit)
+
+
+def _define_unary(function: Callable, emit: Callable) -> None:
+    type_callable(function)(lambda _: lambda a: _broadcast(a))
+    lower_builtin(function, BlockType)(emit)
+
+
+_define_binary(operator.add, _broadcast, _lane_by_lane(_either("fadd", "add")))
+_define_binary(operator.sub, _broadcast, _lane_by_lane(_either("fsub", "sub")))
+_define_binary(operator.mul, _broadcast, _lane_by_lane(_either("fmul", "mul")))
+_define_binary(operator.and_, _broadcast, _lane_by_lane(ir.IRBuilder.and_))
+_define_binary(operator.pow, _broadcast, _lane_by_lane(_llvm("pow")))
+_define_binary(min, _broadcast, _lane_by_lane(keep("<")))
+_define_binary(max, _broadcast, _lane_by_lane(keep(">")))
+_define_binary(operator.lt, lambda *_: types.int64, _lane_bits("<"))
+_define_binary(operator.le, lambda *_: types.int64, _lane_bits("<="))
+_define_unary(abs, _lane_by_lane(_llvm("fabs")))
+_define_unary(math.sqrt, _lane_by_lane(_llvm("sqrt")))
+
+
+def _pair_products(builder: Any, a: Any, b: Any) -> Any:
+    count, width = a.type.count, a.type.element.width
+    wider = ir.IntType(2 * width)
+    if width in TARGET.pair_products:
+        return call(builder, TARGET.pair_products[width], ir.VectorType(wider, count // 2), a, b)
+    products = builder.mul(*(builder.sext(each, ir.VectorType(wider, count)) for each in (a, b)))
+    return builder.add(*(shuffle(builder, products, range(first, count, 2)) for first in (0, 1)))
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
+    """`total + a * b`, fused. Integers are added in pairs, into twice their width. Bytes must not be negative."""
+
+    def on_pairs(builder: Any, a: Any, b: Any, total: Any) -> Any:
+        return builder.add(total, _pair_products(builder, a, b))
+
+    return total(a, b, total), _lane_by_lane(_llvm("fmuladd") if total.is_float else on_pairs)
+
+
+@intrinsic
+def zero_sums(_: Any, rows: Any, panel: Any) -> Any:
+    """Zeros to sum into: a row for each of the tuple `rows`, in the type that `panel`'s products have."""
+    block = BlockType({types.int8: types.int16, types.int16: types.int32}.get(panel.dtype, panel.dtype), len(rows))
+    return block(rows, panel), lambda context, *_: context.get_value_type(block)(None)
+
+
+@intrinsic
+def widen(_: Any, sums: Any) -> Any:
+    """Sums of int16 added in pairs, which leaves one int32 for each row of a panel. Others are already so."""
+
+    def add_pairs(builder: Any, register: Any) -> Any:
+        return _pair_products(builder, register, register.type([1] * register.type.count))
+
+    if sums.dtype == types.int16:
+        return BlockType(types.int32, sums.rows)(sums), _lane_by_lane(add_pairs)
+    return sums(sums), lambda *emit_args: emit_args[-1][0]
+
+
+@intrinsic
+def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+    """`np.where(a < b, chosen, other)`."""
+
+    def choose(builder: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+        return builder.select(compare(builder, "<", a, b), chosen, other)
+
+    return a(a, b, chosen, other), _lane_by_lane(choose)
+
+
+def row_by_row(function: Callable) -> Any:
+    """From `function(row, r, shared)`, one of `(block, shared)` that calls it for each row, fully unrolled.
+
+    Rows that it returns make a block, and anything else a tuple. LLVM keeps instructions much in the order given, so
+    whole-block arithmetic would hold a temporary for every row at once, and push the sums out of their registers.
+    """
+
+    @intrinsic
+    def apply(typing: Any, block: Any, shared: Any) -> Any:
+        callee = typing.resolve_value_type(function)
+        inner = typing.resolve_function_type(callee, (BlockType(block.dtype, 1), types.int64, shared), {})
+        gives_rows = isinstance(inner.return_type, BlockType)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            registers, results = cgutils.unpack_tuple(builder, args[0]), []
+            for r in range(block.rows):
+                row = cgutils.pack_array(builder, registers[r * ROW_REGISTERS : (r + 1) * ROW_REGISTERS])
+                result = context.get_function(callee, inner)(builder, [row, I64(r), args[1]])
+                results += cgutils.unpack_tuple(builder, result) if gives_rows else [result]
+            return cgutils.pack_array(builder, results)
+
+        return (block if gives_rows else types.UniTuple(inner.return_type, block.rows))(block, shared), emit
+
+    return apply

@@ -1,0 +1,25 @@
+"""Single instructions that Numba has no name for."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastml._cpu.simd.blocks import call
+
+
+@intrinsic
+def product_error(_: Any, a: Any, b: Any) -> Any:
+    """What rounding takes from the float64 product `a * b`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call(builder, "llvm.fma.f64", args[0].type, *args, builder.fneg(builder.fmul(*args)))
+
+    return types.float64(types.float64, types.float64), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)

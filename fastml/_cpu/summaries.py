@@ -1,0 +1,53 @@
+"""Single passes over a whole matrix, which NumPy would make on one core."""
+
+import numpy as np
+
+from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
+from fastml._runtime.tasks import Task, count_chunks
+
+_FEWEST_VALUES = 1 << 20  # below this NumPy is as quick, and a small job has less to compile
+_VALUES_PER_CHUNK = 1 << 17
+_MOST_PARTIAL_SUMS = 256
+
+
+def largest_magnitude(X: np.ndarray) -> float:
+    """NaN if there is any, so this also shows whether `X` is finite."""
+    if X.size < _FEWEST_VALUES or X.dtype not in (np.float32, np.float64) or not (X.flags.forc and X.flags.aligned):
+        return max(float(X.max()), -float(X.min()))
+    # Without their signs, floats order as their bits do, and NaN comes last.
+    bits = frozen(X.ravel("K").view(f"i{X.itemsize}"))
+    largest = np.empty(count_chunks(len(bits), _VALUES_PER_CHUNK), bits.dtype)
+    _find_largest(len(largest), bits, np.iinfo(bits.dtype).max, largest)
+    return float(largest.max().view(X.dtype))
+
+
+@Task
+def _find_largest(chunk: int, bits: np.ndarray, all_but_sign: int, largest: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, _VALUES_PER_CHUNK, len(bits))
+    found = bits.dtype.type(0)
+    for i in range(start, stop):
+        magnitude = bits.dtype.type(bits[i] & all_but_sign)
+        found = magnitude if magnitude > found else found
+    largest[chunk] = found
+
+
+def column_means(X: np.ndarray) -> np.ndarray:
+    if X.size < _FEWEST_VALUES:
+        return X.mean(axis=0, dtype=np.float64)
+    size = max(rows_per_chunk(X.shape[1]), count_chunks(len(X), _MOST_PARTIAL_SUMS), 64)
+    sums = np.empty((count_chunks(len(X), size), X.shape[1]))
+    _sum_columns(len(sums), size, frozen(X), sums)
+    return sums.sum(axis=0) / len(X)
+
+
+@Task
+def _sum_columns(chunk: int, size: int, X: np.ndarray, sums: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, size, len(X))
+    total = np.empty(X.shape[1], np.float64)  # rows of `sums` may share a cache line
+    for feature in range(len(total)):
+        total[feature] = 0.0
+    for row in range(start, stop):
+        for feature in range(len(total)):
+            total[feature] += X[row, feature]
+    for feature in range(len(total)):
+        sums[chunk, feature] = total[feature]
