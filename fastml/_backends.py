@@ -12,18 +12,23 @@ from fastml._runtime.config import get_config
 
 
 class Index(Protocol):
-    """Results are in order of (distance, row)."""
+    """If the queries are themselves the indexed rows from `own_rows` on, each is left out of its own results."""
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and rows, each [query, k]."""
+    def nearest(self, queries: np.ndarray, k: int, own_rows: int | None) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and rows, each [query, k], in order of (distance, row)."""
 
-    def within(self, queries: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Distances and rows up to each query's reach, end to end, and the offsets that part the queries."""
+    def within(
+        self, queries: np.ndarray, reach: np.ndarray, own_rows: int | None, by_distance: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Distances and rows up to each query's reach, end to end, and the offsets that part the queries.
+
+        They are in order of (distance, row), or of row alone.
+        """
 
 
 class Neighbors(Protocol):
-    def prepare(self, X: np.ndarray, p: float, n_queries: int | None = None) -> Index:
-        """Index `X` under the Minkowski norm `p`. Give `n_queries` if it will be searched only once."""
+    def prepare(self, X: np.ndarray, p: float, once: bool) -> Index:
+        """Index `X` under the Minkowski norm `p`. `once` says that it will serve a single search."""
 
 
 class Pairwise(Protocol):

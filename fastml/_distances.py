@@ -1,49 +1,78 @@
 """Searches and distance matrices in the user's own metric and unit, over whichever backend is chosen."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
 from fastml import _backends
 from fastml._geometry import Metric, fit_space, zero_rows
+from fastml._runtime.threads import thread_count
+
+_SPARE_BYTES_PER_ROW = 24  # what a search in batches may hold, for each indexed row and query
+_BYTES_PER_QUERY, _BYTES_PER_NEIGHBOUR = 48, 48
+_FEWEST_BATCH_BYTES = 1 << 22
 
 
 class Search:
-    """Exact neighbours among the rows of `X`, in order of (distance, row)."""
+    """Exact neighbours among the rows of `X`. `None` as the queries asks about each row, and leaves it out."""
 
     def __init__(self, X: np.ndarray, metric: Metric, only_queries: np.ndarray | None = None) -> None:
         known = [X] if only_queries is None else [X, only_queries]
         self._space = fit_space(metric, *known)
-        self._placed = self._space.place(X)
-        n_queries = None if only_queries is None else len(only_queries)
-        self._index = _backends.neighbors().prepare(self._placed, metric.p, n_queries)
+        self._placed, self._n_features = self._space.place(X), X.shape[1]
+        self._index = _backends.neighbors().prepare(self._placed, metric.p, once=only_queries is not None)
 
-    def _place(self, queries: np.ndarray | None) -> np.ndarray:
-        return self._placed if queries is None else self._space.place(queries, self._placed.dtype)
+    def count(self, queries: np.ndarray | None) -> int:
+        return len(self._placed if queries is None else queries)
+
+    def batches(self, queries: np.ndarray | None, k: int) -> Iterator[slice]:
+        """For a caller that digests `nearest` as it comes. Large batches are quicker, as their queries lie closer."""
+        budget = max(_SPARE_BYTES_PER_ROW * max(len(self._placed), self.count(queries)), _FEWEST_BATCH_BYTES)
+        size = max(budget // (_BYTES_PER_QUERY + _BYTES_PER_NEIGHBOUR * k), 64 * thread_count())
+        return (slice(start, start + size) for start in range(0, self.count(queries), size))
+
+    def nearest(
+        self, queries: np.ndarray | None, k: int, batch: slice = slice(0, None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Distances and rows, each [query, k], in order of (distance, row)."""
+        placed, own_rows = self._place(queries, batch)
+        reduced, rows = self._index.nearest(placed, k, own_rows)
+        distances = self._restore(reduced)
+        for query, others in self._zero_queries(placed, own_rows, k):
+            distances[query], rows[query] = 1.0, others
+        return distances, rows
+
+    def within(self, queries: np.ndarray | None, radii: np.ndarray, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For each query, an array of the distances no greater than its radius, and one of their rows."""
+        placed, own_rows = self._place(queries, slice(0, None))
+        reduced, rows, offsets = self._index.within(placed, self._space.reduce(radii), own_rows, by_distance)
+        distances, rows = _split(self._restore(reduced), offsets), _split(rows, offsets)
+        for query, others in self._zero_queries(placed, own_rows, len(self._placed) if radii.max() >= 1 else 0):
+            rows[query] = others if radii[query] >= 1 else np.empty(0, np.intp)
+            distances[query] = np.ones(len(rows[query]))
+        return distances, rows
+
+    def _place(self, queries: np.ndarray | None, batch: slice) -> tuple[np.ndarray, int | None]:
+        if queries is None:
+            return self._placed[batch], batch.start
+        if queries.shape[1] != self._n_features:  # a model can come to this through a refit that failed halfway
+            raise ValueError(f"X has {queries.shape[1]} features, but the fitted rows have {self._n_features}.")
+        return self._space.place(queries[batch], self._placed.dtype), None
 
     def _restore(self, reduced: np.ndarray) -> np.ndarray:
         return self._space.restore_unit(self._space.take_root(reduced))
 
-    def nearest(self, queries: np.ndarray | None, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Distances and rows, each [query, k]. `None` asks about the indexed rows themselves."""
-        placed = self._place(queries)
-        reduced, rows = self._index.nearest(placed, k)
-        distances = self._restore(reduced)
-        if self._space.metric.cosine:  # a row of zeros is at distance 1 from every row, even from its like
-            zeros = zero_rows(placed)
-            distances[zeros], rows[zeros] = 1.0, np.arange(k)
-        return distances, rows
-
-    def within(self, queries: np.ndarray | None, radii: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """For each query, the distances and rows no farther than its radius."""
-        placed = self._place(queries)
-        reduced, rows, offsets = self._index.within(placed, self._space.reduce(radii))
-        spans = list(map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
-        distances = self._restore(reduced)
-        found = [distances[span] for span in spans], [rows[span] for span in spans]
+    def _zero_queries(self, placed: np.ndarray, own_rows: int | None, k: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Under cosine a row of zeros is at distance 1 from all, even its like. So it gets the first `k` rows."""
         if self._space.metric.cosine:
-            for query in np.flatnonzero(zero_rows(placed)):
-                count = len(self._placed) if radii[query] >= 1 else 0
-                found[0][query], found[1][query] = np.ones(count), np.arange(count)
-        return found
+            first = np.arange(min(k + 1, len(self._placed)))
+            for query in np.flatnonzero(zero_rows(placed)).tolist():
+                yield query, first[first != (-1 if own_rows is None else own_rows + query)][:k]
+
+
+def _split(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 
 def distance_matrix(X: np.ndarray, Y: np.ndarray, metric: Metric, dtype: np.dtype) -> np.ndarray:

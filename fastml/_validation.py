@@ -30,10 +30,20 @@ def is_plain(X: Any) -> bool:
     return is_matrix and math.isfinite(largest_magnitude(X))
 
 
-def checked_for_fit(estimator: Any, X: Any, y: Any = "no_validation", **options: Any) -> Any:
-    """`validate_data` for dense input."""
+def checked_for_fit(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
+    """`validate_data` for dense input, with or without `y`."""
     refuse_oversize(X)
-    return validate_data(estimator, X, y, ensure_all_finite=not is_plain(X), **options)
+    plain = is_plain(X)
+    if plain and (not y or _are_plain_targets(y[0], len(X))):
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = X.shape[1]
+        return (X, *y) if y else X
+    return validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
+
+
+def _are_plain_targets(y: Any, n_rows: int) -> bool:
+    is_vector = type(y) is np.ndarray and y.shape == (n_rows,)
+    return is_vector and (y.dtype.kind in "biu" or (y.dtype.kind == "f" and is_plain(y[None])))
 
 
 def checked_queries(estimator: Any, X: Any, dtype: Any = "numeric") -> np.ndarray:

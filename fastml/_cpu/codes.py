@@ -50,11 +50,11 @@ class CodePanels(NamedTuple):
 def fit_frame(X: np.ndarray) -> Frame:
     """A ball round nearly all of the rows: reaching for outliers would coarsen everyone's codes."""
     sample = sample_rows(X, _SAMPLE_ROWS)
-    centre = middle(sample)
+    centre = middle(sample[:: 1 + len(sample) // 100])
     with np.errstate(over="ignore"):
         offsets = sample - centre
         squares = np.sort(np.einsum("ij,ij->i", offsets, offsets))
-    radius = 1.5 * math.sqrt(squares[-1 - len(squares) // 200])
+    radius = min(1.2 * math.sqrt(squares[-1]), 2 * math.sqrt(squares[-1 - len(squares) // 200]))
     # Within these limits, squares that vanish or overflow in float64 cannot undercut a bound.
     radius = min(max(radius, 1e-140), 1e140)
     slack = _slack(X.shape[1], 0.0)
@@ -73,9 +73,13 @@ def _slack(width: int, error_before_rounding: float) -> float:
     return 2 * math.sqrt(width) * (0.5 + error_before_rounding) + 0.05
 
 
+def empty_codes(n_rows: int, width: int) -> Codes:
+    return Codes(np.empty((n_rows, width + width % 2), np.int16), np.empty(n_rows, np.int32))
+
+
 def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes:
     width = X.shape[1] if axes is None else len(axes)
-    codes = Codes(np.empty((len(X), width + width % 2), np.int16), np.empty(len(X), np.int32))
+    codes = empty_codes(len(X), width)
     size = ROWS * count_chunks(rows_per_chunk(X.shape[1]), ROWS)
     if axes is None:
         _encode(count_chunks(len(X), size), size, frozen(X), frame, codes)
@@ -86,7 +90,7 @@ def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes
 
 
 def pack_codes(codes: Codes, rows: np.ndarray) -> CodePanels:
-    norms = np.zeros((count_chunks(len(rows), LANES_32), LANES_32), np.int32)
+    norms = np.full((count_chunks(len(rows), LANES_32), LANES_32), codes.norms[rows[-1]])
     norms.ravel()[: len(rows)] = codes.norms[rows]
     return CodePanels(packed(codes.values, rows, codes.values.dtype), norms)
 
@@ -96,8 +100,14 @@ def _encode(chunk: int, size: int, X: np.ndarray, frame: Frame, codes: Codes) ->
     point = np.empty(X.shape[1], np.float64)
     start, stop = chunk_range(chunk, size, len(X))
     for row in range(start, stop):
-        _place_in_ball(X[row], frame, point)
-        codes.norms[row] = _round(point, codes.values[row])
+        codes.norms[row] = encode_row(X[row], frame, point, codes.values[row])
+
+
+@helper
+def encode_row(x: np.ndarray, frame: Frame, scratch: np.ndarray, code: np.ndarray) -> int:
+    """Write the code and return its squared norm."""
+    _place_in_ball(x, frame, scratch)
+    return _round(scratch, code)
 
 
 @Task

@@ -5,14 +5,14 @@ import numpy as np
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
 from fastml._runtime.tasks import Task, count_chunks
 
-_FEWEST_VALUES = 1 << 20  # below this NumPy is as quick, and a small job has less to compile
+FEWEST_VALUES = 1 << 20  # below this NumPy is as quick, and a small job has less to compile
 _VALUES_PER_CHUNK = 1 << 17
 _MOST_PARTIAL_SUMS = 256
 
 
 def largest_magnitude(X: np.ndarray) -> float:
     """NaN if there is any, so this also shows whether `X` is finite."""
-    if X.size < _FEWEST_VALUES or X.dtype not in (np.float32, np.float64) or not (X.flags.forc and X.flags.aligned):
+    if X.size < FEWEST_VALUES or X.dtype not in (np.float32, np.float64) or not (X.flags.forc and X.flags.aligned):
         return max(float(X.max()), -float(X.min()))
     # Without their signs, floats order as their bits do, and NaN comes last.
     bits = frozen(X.ravel("K").view(f"i{X.itemsize}"))
@@ -32,7 +32,7 @@ def _find_largest(chunk: int, bits: np.ndarray, all_but_sign: int, largest: np.n
 
 
 def column_means(X: np.ndarray) -> np.ndarray:
-    if X.size < _FEWEST_VALUES:
+    if X.size < FEWEST_VALUES:
         return X.mean(axis=0, dtype=np.float64)
     size = max(rows_per_chunk(X.shape[1]), count_chunks(len(X), _MOST_PARTIAL_SUMS), 64)
     sums = np.empty((count_chunks(len(X), size), X.shape[1]))

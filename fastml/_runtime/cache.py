@@ -11,6 +11,7 @@ import hashlib
 import logging
 import pickle
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,16 @@ def cache_folders() -> list[Path]:
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "fastml")]
     return [_PACKAGE / "__pycache__" / "kernels", platformdirs.user_cache_path("fastml")]
+
+
+def writable_folder() -> Path | None:
+    """Where new entries go."""
+    for folder in cache_folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
 
 def _digest_sources() -> bytes:

@@ -51,6 +51,8 @@ def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], C
             for name, parameter in inspect.signature(stock).parameters.items()
             if name not in known_parameters.split()
         }
+        # Pickles then name the public path, which will outlast any private file.
+        ours.__module__ = ours.__module__.partition("._")[0]
         ours.__doc__ = f"{ours.__doc__}\n\n{stock.__doc__}"
         return ours
 

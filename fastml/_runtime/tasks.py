@@ -45,7 +45,10 @@ class Task:
         self.entry = compile_entry(entry)
 
     def __call__(self, n_chunks: int, *args: Any) -> None:
-        n_threads = threads.thread_count() if n_chunks > 1 else 1
+        if n_chunks == 1:
+            self.entry(np.zeros(1, np.int64), 1, _NO_TEAM, 1, args)
+            return
+        n_threads = threads.thread_count()
         done, batch = 0, _FIRST_BATCH_PER_THREAD * n_threads
         while done < n_chunks:
             stop, started = min(done + batch, n_chunks), time.perf_counter()
@@ -59,7 +62,7 @@ class Task:
             alone()
         elif threads.numba_threads_are_safe():
             with threads.numba_team_of(n_threads):
-                self.entry(ticket, stop, _team_address(), n_threads, args)
+                self.entry(ticket, stop, team_address(), n_threads, args)
         else:
             others = [threads.spare_threads().submit(alone) for _ in range(n_threads - 1)]
             alone()
@@ -88,7 +91,7 @@ def _team(worker: int, frame: int, n_threads: int) -> int:
 
 
 @functools.cache
-def _team_address() -> int:
+def team_address() -> int:
     signature = (types.int64,) * 3
     _team.compile(signature)
     return types.CompileResultWAP(_team.overloads[signature]).address
@@ -102,18 +105,18 @@ def _drainer(body: Callable) -> Any:
         compiled = compile_part(body, (types.int64, *args), nrt=True)
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            counter, limit, team_address, team_size, arguments = values
+            counter, limit, team_code, team_size, arguments = values
             counter = context.make_array(ticket)(context, builder, counter).data
             no_error = context.call_conv.get_function_type(types.void, ()).args[1].pointee(None)
             fields = cgutils.make_anonymous_struct(builder, [no_error, counter, limit, arguments])
             frame = cgutils.alloca_once_value(builder, fields)
             worker = _define_worker(context, builder.module, compiled, frame.type)
             address = builder.ptrtoint(frame, _WORD)
-            with builder.if_else(cgutils.is_null(builder, team_address)) as (alone, together):
+            with builder.if_else(cgutils.is_null(builder, team_code)) as (alone, together):
                 with alone:
                     builder.call(worker, [address])
                 with together:
-                    team_function = builder.inttoptr(team_address, _TEAM.as_pointer())
+                    team_function = builder.inttoptr(team_code, _TEAM.as_pointer())
                     builder.call(team_function, [builder.ptrtoint(worker, _WORD), address, team_size])
             error = builder.extract_value(builder.load(frame), 0)
             with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):

@@ -59,4 +59,5 @@ class KNeighborsRegressor(stock.KNeighborsRegressor):
     kneighbors = NearestNeighbors.kneighbors
 
     def predict(self, X: Any) -> np.ndarray:
-        return _voting.predict_means(self, X)
+        original = _queries.fallback_for(self, "predict", X)
+        return original(X) if original else _voting.predict_means(self, X)

@@ -113,7 +113,9 @@ def _encode_classes(model: Any, y: np.ndarray) -> np.ndarray:
             stacklevel=_CALLER,
         )
     columns = y.reshape(len(y), -1)
-    check_classification_targets(columns)
+    # Few distinct integers are classes beyond doubt, and the full check costs as much as a small fit.
+    if not (y.dtype.kind in "biu" and int(y.max()) - int(y.min()) < len(y) // 2 - 1):
+        check_classification_targets(columns)
     classes, positions = zip(*(np.unique(column, return_inverse=True) for column in columns.T), strict=True)
     model.outputs_2d_ = len(classes) > 1
     model.classes_ = list(classes) if model.outputs_2d_ else classes[0]

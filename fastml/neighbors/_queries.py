@@ -1,5 +1,6 @@
 """Neighbour queries of a fitted model. With no queries, each fitted row is asked about, and left out."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -23,6 +24,44 @@ def fallback_for(model: Any, method: str, X: Any) -> Any:
 def kneighbors(model: Any, X: Any, n_neighbors: Any, return_distance: bool) -> Any:
     if original := fallback_for(model, "kneighbors", X):
         return original(X, n_neighbors, return_distance)
+    if not return_distance:
+        return digest_neighbors(model, X, n_neighbors, lambda _, rows: [rows])[0]
+    queries, k = _checked_request(model, X, n_neighbors)
+    with limited_to(model.n_jobs):
+        return search_of(model).nearest(queries, k)
+
+
+def digest_neighbors(
+    model: Any, X: Any, n_neighbors: Any, digest: Callable[[np.ndarray, np.ndarray], list[np.ndarray]]
+) -> list[np.ndarray]:
+    """The tables that `digest(distances, rows)` gives, made in batches so that few neighbours are held at once."""
+    queries, k = _checked_request(model, X, n_neighbors)
+    search = search_of(model)
+    tables: list[np.ndarray] = []
+    with limited_to(model.n_jobs):
+        for batch in search.batches(queries, k):
+            parts = digest(*search.nearest(queries, k, batch))
+            if len(parts[0]) == search.count(queries):
+                return parts
+            tables = tables or [np.empty((search.count(queries), *part.shape[1:]), part.dtype) for part in parts]
+            for table, part in zip(tables, parts, strict=True):
+                table[batch] = part
+    return tables
+
+
+def radius_neighbors(model: Any, X: Any, radius: Any, return_distance: bool, sort_results: bool) -> Any:
+    if original := fallback_for(model, "radius_neighbors", X):
+        return original(X, radius, return_distance, sort_results)
+    if sort_results and not return_distance:
+        raise ValueError("return_distance must be True if sort_results is True.")
+    queries, search = None if X is None else checked_queries(model, X), search_of(model)
+    radii = _checked_radii(model.radius if radius is None else radius, search.count(queries))
+    with limited_to(model.n_jobs):
+        distances, rows = search.within(queries, radii, bool(sort_results))
+    return (distances, rows) if return_distance else rows
+
+
+def _checked_request(model: Any, X: Any, n_neighbors: Any) -> tuple[np.ndarray | None, int]:
     k = model.n_neighbors if n_neighbors is None else n_neighbors
     if k is not None and k <= 0:
         raise ValueError(f"Expected n_neighbors > 0. Got {k}")
@@ -34,32 +73,7 @@ def kneighbors(model: Any, X: Any, n_neighbors: Any, return_distance: bool) -> A
             f"Expected n_neighbors {'<' if X is None else '<='} n_samples_fit, but n_neighbors = {k}, "
             f"n_samples_fit = {n_fitted}, n_samples = {n_fitted if queries is None else len(queries)}"
         )
-    with limited_to(model.n_jobs):
-        distances, rows = search_of(model).nearest(queries, int(k) + (X is None))
-    if X is None:
-        others = rows != np.arange(n_fitted)[:, None]
-        others[others.all(axis=1), -1] = False  # where lower copies crowd a row out of its own list
-        rows = rows[others].reshape(n_fitted, -1)
-        distances = distances[others].reshape(n_fitted, -1) if return_distance else distances
-    return (distances, rows) if return_distance else rows
-
-
-def radius_neighbors(model: Any, X: Any, radius: Any, return_distance: bool, sort_results: bool) -> Any:
-    if original := fallback_for(model, "radius_neighbors", X):
-        return original(X, radius, return_distance, sort_results)
-    if sort_results and not return_distance:
-        raise ValueError("return_distance must be True if sort_results is True.")
-    queries = None if X is None else checked_queries(model, X)
-    n_queries = model.n_samples_fit_ if queries is None else len(queries)
-    radii = _checked_radii(model.radius if radius is None else radius, n_queries)
-    with limited_to(model.n_jobs):
-        distances, rows = search_of(model).within(queries, radii)
-    if X is None:
-        for query, found in enumerate(rows):
-            others = found != query
-            distances[query], rows[query] = distances[query][others], found[others]
-    ragged_rows = np.fromiter(rows, object, n_queries)
-    return (np.fromiter(distances, object, n_queries), ragged_rows) if return_distance else ragged_rows
+    return queries, int(k)
 
 
 def _checked_radii(radius: Any, n_queries: int) -> np.ndarray:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.codes import RADIUS, Codes, Frame, code_distance, encode, squared_reach
-from fastml._cpu.kmeans.groups import NO_CENTRE, Centres, Groups, encode_centres, group_centres
+from fastml._cpu.codes import RADIUS, Codes, Frame, code_distance, squared_reach
+from fastml._cpu.kmeans.groups import NO_CENTRE, Centres, Groups, group_centres, move_centres, new_centres
 from fastml._cpu.kmeans.measuring import is_nearer
 from fastml._cpu.norms import Dot, rough_squared_distance
 from fastml._cpu.simd import load, store, take_rows, where_less, zero_sums
@@ -27,6 +27,7 @@ from fastml._runtime.threads import thread_count
 _DIAMETER = 2 * RADIUS  # lower bounds stop here, so float32 errs by under 0.004 wherever bounds can cross
 _CODE_BYTES_PER_CHUNK = 1 << 21  # long lists of rows fill their panels best
 _MOST_ROWS_PER_CHUNK = 2048
+_FEWEST_PRODUCTS_PER_CHUNK = 1 << 19
 _BEST, _SECOND, _SLOT = range(3)
 
 
@@ -50,19 +51,19 @@ class _Scratch(NamedTuple):
 
 class Assignment:
     def __init__(self, X: np.ndarray, frame: Frame, codes: Codes, centres: np.ndarray, many_steps: bool) -> None:
-        self._groups = group_centres(encode(centres, frame).values, many_steps)
-        self.labels, self._centres = np.zeros(len(X), np.int32), centres
-        lower = np.zeros((count_chunks(len(centres), self._groups.size), len(X)), np.float32)
+        self._groups = group_centres(centres, frame, many_steps)
+        self._centres, self._slots = new_centres(centres, self._groups), np.arange(len(centres), dtype=np.int32)
+        self.labels = np.zeros(len(X), np.int32)
+        lower = np.zeros((len(self._centres.group_drift), len(X)), np.float32)
         self._rows = _Rows(X, frame, codes, self.labels, np.zeros(len(X), np.float32), lower)
-        self._slots = np.arange(len(self._groups.centre_at), dtype=np.int32)
+        most = min(_CODE_BYTES_PER_CHUNK // codes.values.strides[0], len(X) // (4 * thread_count()))
+        fewest = _FEWEST_PRODUCTS_PER_CHUNK // (len(centres) * (X.shape[1] + 16))
+        self._size = min(max(most, fewest, 8 * LANES_32), _MOST_ROWS_PER_CHUNK)
 
     def update(self, centres: np.ndarray) -> None:
-        rows = self._rows
-        encoded = encode_centres(centres, self._centres, rows.frame, self._groups)
-        share = min(_CODE_BYTES_PER_CHUNK // rows.codes.values.strides[0], len(rows.X) // (4 * thread_count()))
-        size = min(max(share, 8 * LANES_32), _MOST_ROWS_PER_CHUNK)
-        _assign(count_chunks(len(rows.X), size), size, rows, encoded, self._groups, self._slots)
-        self._centres = centres
+        move_centres(self._centres, centres, self._rows.frame, self._groups)
+        n_chunks = count_chunks(len(self.labels), self._size)
+        _assign(n_chunks, self._size, self._rows, self._centres, self._groups, self._slots)
 
 
 @Task

@@ -40,10 +40,10 @@ class Totals:
 
     def update(self, labels: np.ndarray) -> int:
         """Follow the rows whose label has changed, and count them."""
-        moves = _Moves(np.flatnonzero(labels != self._labels), self._labels, labels)
+        moves = _Moves((labels != self._labels).nonzero()[0], self._labels, labels)
         n_clusters = len(self._sums.counts)
-        n_tasks = min(thread_count(), 1 + len(moves.rows) // rows_per_chunk(self._X.shape[1] + 16))
-        size = count_chunks(n_clusters, n_tasks)
+        n_tasks = 1 + (len(moves.rows) + n_clusters) // rows_per_chunk(2 * self._X.shape[1] + 16)
+        size = count_chunks(n_clusters, min(n_tasks, thread_count())) if n_tasks > 1 else n_clusters
         _move(count_chunks(n_clusters, size), size, self._X, self._weights, moves, self._sums)
         self._labels[moves.rows] = labels[moves.rows]
         return len(moves.rows)

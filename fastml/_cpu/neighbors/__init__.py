@@ -1,11 +1,14 @@
 """Exact neighbours: a k-d tree discards whole leaves, codes discard single rows, and float64 settles the rest."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from fastml._cpu.codes import pack_codes
 from fastml._cpu.neighbors.coders import Coder
-from fastml._cpu.neighbors.heaps import Heaps
+from fastml._cpu.neighbors.heaps import Heaps, empty_heaps
 from fastml._cpu.neighbors.leaves import CodeBound, CodedLeaves, ExactLeaves
+from fastml._cpu.neighbors.ordering import sort_by_row
 from fastml._cpu.neighbors.planning import plan_codes
 from fastml._cpu.neighbors.search import search
 from fastml._cpu.neighbors.tree import LEAF, build_tree
@@ -16,13 +19,16 @@ from fastml._cpu.tiles import frozen
 _FEWEST_FEATURES_FOR_CODES = 7
 _FEWEST_ROWS_FOR_CODES = 512
 _FEWEST_QUERIES_FOR_A_TREE = 32
+_LEAST_WORK_FOR_A_TREE = 1 << 24
+_MOST_VALUES_TO_DEFER = 1 << 16
 
 
-def prepare(X: np.ndarray, p: float, n_queries: int | None = None) -> "_Index":
-    """Index `X` under the Minkowski norm `p`. Give `n_queries` if it will be searched only once."""
+def prepare(X: np.ndarray, p: float, once: bool) -> "_Index":
+    return _DeferredIndex(X, p) if once or X.size <= _MOST_VALUES_TO_DEFER else _build(X, p)
+
+
+def _build(X: np.ndarray, p: float) -> "_Index":
     n_rows, n_features = X.shape
-    if n_queries is not None and n_queries < _FEWEST_QUERIES_FOR_A_TREE:
-        return ExactIndex(X, p, leaf_size=n_rows)
     if p == 2 and n_features >= _FEWEST_FEATURES_FOR_CODES and n_rows >= _FEWEST_ROWS_FOR_CODES:
         plan = plan_codes(X)
         if plan is not None:
@@ -31,28 +37,32 @@ def prepare(X: np.ndarray, p: float, n_queries: int | None = None) -> "_Index":
     return ExactIndex(X, p, leaf_size=min(max(8 * n_features, 32), 256))
 
 
-class _Index:
-    def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
-        raise NotImplementedError
+class _Index(ABC):
+    _X: np.ndarray
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        heaps = _empty_heaps(np.arange(len(queries) + 1) * k, np.full(len(queries), np.inf))
+    @abstractmethod
+    def _fill(self, queries: np.ndarray, heaps: Heaps) -> None: ...
+
+    def nearest(self, queries: np.ndarray, k: int, own_rows: int | None) -> tuple[np.ndarray, np.ndarray]:
+        heaps = empty_heaps(np.arange(0, len(queries) * k + 1, k), np.full(len(queries), np.inf), own_rows)
         self._fill(queries, heaps)
         return heaps.distances.reshape(-1, k), heaps.rows.reshape(-1, k)
 
-    def within(self, queries: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        # Counting first lets each query have a heap of just the right size.
-        offsets = np.zeros(len(queries) + 1, np.int64)
-        counts = np.zeros(len(queries), np.int64)
-        self._fill(queries, _empty_heaps(offsets, reach)._replace(counts=counts))
+    def within(
+        self, queries: np.ndarray, reach: np.ndarray, own_rows: int | None, by_distance: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # Counting first gives each query just the room that it needs.
+        offsets, counts = np.zeros(len(queries) + 1, np.int64), np.zeros(len(queries), np.int64)
+        self._fill(queries, empty_heaps(offsets, reach, own_rows)._replace(counts=counts))
         np.cumsum(counts, out=offsets[1:])
-        heaps = _empty_heaps(offsets, reach)
-        self._fill(queries, heaps)
+        heaps = empty_heaps(offsets, reach, own_rows)
+        if by_distance:
+            self._fill(queries, heaps)
+        else:
+            counts[:] = 0
+            self._fill(queries, heaps._replace(counts=counts))
+            sort_by_row(heaps.distances, heaps.rows, offsets, len(self._X))
         return heaps.distances, heaps.rows, offsets
-
-
-def _empty_heaps(offsets: np.ndarray, reach: np.ndarray) -> Heaps:
-    return Heaps(np.empty(offsets[-1]), np.empty(offsets[-1], np.intp), offsets, reach, np.empty(0, np.int64))
 
 
 class ExactIndex(_Index):
@@ -82,3 +92,20 @@ class CodedIndex(_Index):
         bound = CodeBound(self._coder.scale, self._error + error, self._coder.mask)
         leaves = CodedLeaves(self._X, bound, self._panels, self._first_panel, frozen(queries), codes)
         search(self._tree, leaves, codes.values, heaps)
+
+
+class _DeferredIndex(_Index):
+    """Scans every row, until a call brings enough queries to repay building a tree."""
+
+    def __init__(self, X: np.ndarray, p: float) -> None:
+        self._X, self._p = X, p
+        self._flat: _Index | None = None
+        self._built: _Index | None = None
+
+    def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
+        work = len(queries) * len(self._X) * (self._X.shape[1] + 16)
+        if self._built or (len(queries) >= _FEWEST_QUERIES_FOR_A_TREE and work >= _LEAST_WORK_FOR_A_TREE):
+            index = self._built = self._built or _build(self._X, self._p)
+        else:
+            index = self._flat = self._flat or ExactIndex(self._X, self._p, leaf_size=len(self._X))
+        index._fill(queries, heaps)

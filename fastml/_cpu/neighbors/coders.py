@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.codes import Codes, Frame, encode, projected_frame
+from fastml._cpu.target import TARGET
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
 from fastml._runtime.compiler import reordered
 from fastml._runtime.tasks import Task, count_chunks
 
+BYTES_CAN_PAY = 8 in TARGET.pair_products
 BYTE_MODULUS = 2 << 16  # of a squared distance, which holds each product twice
 _HIGHEST_BYTE = 127.0
 _MIDDLE_BYTE = 64.0

@@ -19,7 +19,13 @@ class Heaps(NamedTuple):
     rows: np.ndarray
     offsets: np.ndarray
     reach: np.ndarray
-    counts: np.ndarray  # if not empty, rows within reach are only counted here
+    own_rows: int  # query q passes over row `own_rows + q`
+    counts: np.ndarray  # if not empty there are no heaps: rows within reach are counted, and listed if there is room
+
+
+def empty_heaps(offsets: np.ndarray, reach: np.ndarray, own_rows: int | None) -> Heaps:
+    distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.intp)
+    return Heaps(distances, rows, offsets, reach, NO_ROW if own_rows is None else own_rows, np.empty(0, np.int64))
 
 
 @helper
@@ -42,6 +48,9 @@ def open_heap(heaps: Heaps, query: int) -> tuple[float, int]:
 def replace_worst(heaps: Heaps, query: int, distance: float, row: int) -> tuple[float, int]:
     """Take a row that precedes the entry to beat. Returns the new entry to beat."""
     if len(heaps.counts):
+        entry = heaps.offsets[query] + heaps.counts[query]
+        if entry < heaps.offsets[query + 1]:
+            heaps.distances[entry], heaps.rows[entry] = distance, row
         heaps.counts[query] += 1
         return heaps.reach[query], NO_ROW
     start = heaps.offsets[query]
@@ -52,6 +61,8 @@ def replace_worst(heaps: Heaps, query: int, distance: float, row: int) -> tuple[
 @helper
 def close_heap(heaps: Heaps, query: int) -> None:
     """Sort the heap, nearest first."""
+    if len(heaps.counts):
+        return
     start = heaps.offsets[query]
     for last in range(heaps.offsets[query + 1] - 1, start, -1):
         distance, row = heaps.distances[last], heaps.rows[last]

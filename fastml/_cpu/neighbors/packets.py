@@ -46,9 +46,9 @@ def new_packet(points: np.ndarray, lane_type: np.ndarray) -> Packet:
 
 @helper
 def offer(packet: Packet, heaps: Heaps, slot: int, distance: float, row: int) -> None:
-    if precedes(distance, row, packet.worst_distance[slot], packet.worst_row[slot]):
-        worst = replace_worst(heaps, packet.queries[slot], distance, row)
-        packet.worst_distance[slot], packet.worst_row[slot] = worst
+    query = packet.queries[slot]
+    if precedes(distance, row, packet.worst_distance[slot], packet.worst_row[slot]) and row != heaps.own_rows + query:
+        packet.worst_distance[slot], packet.worst_row[slot] = replace_worst(heaps, query, distance, row)
 
 
 @helper

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.codes import RADIUS, Frame, fit_frame
-from fastml._cpu.neighbors.coders import BYTE_MODULUS, ByteCoder, Coder, ShortCoder
-from fastml._cpu.target import TARGET
+from fastml._cpu.neighbors.coders import BYTE_MODULUS, BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
 from fastml._runtime.threads import serial_blas
 from fastml._sampling import sample_rows
 
@@ -44,7 +43,7 @@ def plan_codes(X: np.ndarray) -> Plan | None:
         options: list[tuple[float, Coder]] = [(1.0, ShortCoder(frame))]
         if len(X) >= _FEWEST_ROWS_TO_PROJECT:
             options += _projections(frame, training, trial, nearest)
-        if not can_prune and 8 in TARGET.pair_products and X.shape[1] <= _MOST_FEATURES_FOR_BYTES:
+        if not can_prune and BYTES_CAN_PAY and X.shape[1] <= _MOST_FEATURES_FOR_BYTES:
             options.append(_bytes(frame, trial, distances, len(X)))
     return Plan(min(options, key=lambda option: option[0])[1], _LEAF_SIZE if can_prune else _UNPRUNABLE_LEAF_SIZE)
 

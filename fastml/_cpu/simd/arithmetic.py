@@ -148,7 +148,8 @@ def row_by_row(function: Callable) -> Any:
         gives_rows = isinstance(inner.return_type, BlockType)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            registers, results = cgutils.unpack_tuple(builder, args[0]), []
+            registers = cgutils.unpack_tuple(builder, args[0])
+            results: list = []
             for r in range(block.rows):
                 row = cgutils.pack_array(builder, registers[r * ROW_REGISTERS : (r + 1) * ROW_REGISTERS])
                 result = context.get_function(callee, inner)(builder, [row, I64(r), args[1]])

@@ -1,0 +1,5 @@
+import sys
+
+from fastml._cli import main
+
+sys.exit(main())

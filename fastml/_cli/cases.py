@@ -1,0 +1,61 @@
+"""The jobs that `compare` times. Each takes a library's name, and runs the very same code for either."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import datasets
+from sklearn.preprocessing import scale
+
+
+class Case(NamedTuple):
+    name: str
+    data: str
+    job: Callable[[str], np.ndarray]
+
+
+def _find(library: str, path: str) -> Any:
+    module, name = path.split(".")
+    return getattr(import_module(f"{library}.{module}"), name)
+
+
+def _predict(path: str, X: np.ndarray, y: np.ndarray, library: str, **options: Any) -> np.ndarray:
+    split = len(X) * 4 // 5
+    return _find(library, path)(**options).fit(X[:split], y[:split]).predict(X[split:])
+
+
+def _search(path: str, X: np.ndarray, library: str, **options: Any) -> np.ndarray:
+    return _find(library, path)(**options).fit(X).kneighbors()[0]
+
+
+def _cluster(path: str, X: np.ndarray, library: str, **options: Any) -> np.ndarray:
+    return _find(library, path)(random_state=0, **options).fit(X).labels_
+
+
+def _measure(path: str, X: np.ndarray, library: str, **options: Any) -> np.ndarray:
+    return _find(library, path)(X[::2], X[1::2], **options)[::7, ::7].copy()
+
+
+def _case(action: Callable, path: str, source: str, *arrays: np.ndarray, **options: Any) -> Case:
+    rows, features = arrays[0].shape
+    return Case(path.split(".")[1], f"{source}, {rows:,} x {features}", partial(action, path, *arrays, **options))
+
+
+def cases() -> Iterator[Case]:
+    """Made one at a time, so that the first row is printed early. Large jobs ask scikit-learn for every core."""
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    yield _case(_predict, "neighbors.KNeighborsClassifier", "breast cancer", scale(X), y)
+    yield _case(_cluster, "cluster.KMeans", "breast cancer", scale(X), n_clusters=8)
+    yield _case(_predict, "neighbors.KNeighborsRegressor", "diabetes", *datasets.load_diabetes(return_X_y=True))
+    yield _case(_search, "neighbors.NearestNeighbors", "digits", datasets.load_digits().data)
+
+    X, y = datasets.make_classification(80_000, 50, n_informative=12, n_redundant=30, random_state=0)
+    yield _case(_predict, "neighbors.KNeighborsClassifier", "generated", X, y, n_jobs=-1)
+    yield _case(_cluster, "cluster.KMeans", "generated", X, n_clusters=100)
+    yield _case(_measure, "metrics.pairwise_distances", "generated", X[:10_000], metric="manhattan", n_jobs=-1)
+    X, y = datasets.make_friedman1(200_000, 6, random_state=0)
+    yield _case(_predict, "neighbors.KNeighborsRegressor", "generated", X, y, n_jobs=-1)
+    X = datasets.make_swiss_roll(400_000, noise=0.5, random_state=0)[0]
+    yield _case(_search, "neighbors.NearestNeighbors", "generated", X, n_jobs=-1)

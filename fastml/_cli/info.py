@@ -1,0 +1,33 @@
+"""What a bug report or a slow run needs to say about the machine."""
+
+import platform
+from importlib.metadata import version
+
+import numba
+from numba import cuda
+
+import fastml
+from fastml._cpu.target import LANES_32, ROWS, TARGET
+from fastml._runtime import threads
+from fastml._runtime.cache import writable_folder
+
+
+def run() -> int:
+    layer = f"Numba's {numba.threading_layer()}" if threads.numba_threads_are_safe() else "plain threads"
+    facts = {
+        "fastml": fastml.__version__,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        **{name: version(name) for name in ("scikit-learn", "numba", "llvmlite", "numpy", "scipy")},
+        "vectors": f"{TARGET.name}, {TARGET.bits} bits, in tiles of {ROWS} x {LANES_32}",
+        "threads": f"{threads.thread_count()} ({layer})",
+        "cache folder": writable_folder() or "none is writable, so every process compiles: set NUMBA_CACHE_DIR",
+        "GPU": _describe_gpu(),
+        "settings": ", ".join(f"{name}={value}" for name, value in fastml.get_config().items()),
+    }
+    for name, fact in facts.items():
+        print(f"{name:14}{fact}")
+    return 0
+
+
+def _describe_gpu() -> str:
+    return f"{len(cuda.gpus)} found, but fastml's kernels run on the CPU" if cuda.is_available() else "none found"

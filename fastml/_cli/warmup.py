@@ -1,0 +1,72 @@
+"""Compile every kernel for every dtype and norm that it takes, by running each on a few rows."""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from fastml._cli.timing import timed
+from fastml._cpu import kmeans, pairwise, summaries
+from fastml._cpu.codes import fit_frame
+from fastml._cpu.neighbors import CodedIndex, ExactIndex
+from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
+from fastml._runtime.cache import writable_folder
+from fastml._runtime.tasks import team_address
+
+_FLOATS: list[np.dtype] = [np.dtype(np.float64), np.dtype(np.float32)]
+_POWERS = 2, 1, math.inf, 3, 1.5  # one of each kind of norm
+
+
+def run() -> int:
+    folder = writable_folder()
+    if folder is None:
+        print("No cache folder is writable, so nothing would be kept. Set NUMBA_CACHE_DIR.", file=sys.stderr)
+        return 1
+    for name, job in _jobs():
+        print(f"{name:44}", end="", flush=True)
+        compiling = timed(job).compiling
+        print(f"{compiling:.1f} s" if compiling else "already compiled")
+    print(f"The kernels are in {folder}")
+    return 0
+
+
+def _jobs() -> Iterator[tuple[str, Callable]]:
+    yield "threads", team_address
+    for dtype in _FLOATS:
+        X = np.random.default_rng(0).random((64, 8), dtype)
+        yield f"k-means, {dtype}", partial(_cluster, X)
+        yield f"neighbours by codes, {dtype}", partial(_search_codes, X)
+        for p in _POWERS:
+            yield f"neighbours and distances, p={p}, {dtype}", partial(_measure, X, p)
+
+
+def _cluster(X: np.ndarray) -> None:
+    X, centres = np.tile(X, (summaries.FEWEST_VALUES // X.size, 1)), X[:2].astype(np.float64)
+    summaries.largest_magnitude(X)
+    points = kmeans.prepare(X, np.ones(len(X)))
+    points.mean_variance()
+    seeding = points.start_seeding()
+    seeding.accept(int(seeding.score(np.arange(1)).argmin()))
+    points.start_clustering(centres).assign(centres)
+    kmeans.label(X[:1], centres)
+
+
+def _search_codes(X: np.ndarray) -> None:
+    frame = fit_frame(X)
+    coders: list[Coder] = [ShortCoder(frame), ShortCoder(frame, np.eye(2, X.shape[1]))]
+    for coder in coders + [ByteCoder(frame.centre, 1.0)] * BYTES_CAN_PAY:
+        _query(CodedIndex(X, coder, leaf_size=16), X)
+
+
+def _measure(X: np.ndarray, p: float) -> None:
+    _query(ExactIndex(X, p, leaf_size=16), X)
+    for dtype, result in itertools.product(_FLOATS, _FLOATS if p == 2 else _FLOATS[:1]):
+        pairwise.distances(X, X.astype(dtype), p, result, take_root=True)
+
+
+def _query(index: CodedIndex | ExactIndex, X: np.ndarray) -> None:
+    for queries in X, X.astype(np.float64):
+        index.within(queries, np.zeros(len(X)), None, by_distance=False)
