@@ -44,9 +44,10 @@ class Search:
         return distances, rows
 
     def within(self, queries: np.ndarray | None, radii: np.ndarray, by_distance: bool) -> tuple[np.ndarray, np.ndarray]:
-        """For each query, an array of the distances no greater than its radius, and one of their rows."""
+        """For each query, the distances up to its radius, and their rows. A single radius serves all."""
         placed, own_rows = self._place(queries, slice(0, None))
-        reduced, rows, offsets = self._index.within(placed, self._space.reduce(radii), own_rows, by_distance)
+        reach, radii = np.full(len(placed), self._space.reach(radii)), np.broadcast_to(radii, len(placed))
+        reduced, rows, offsets = self._index.within(placed, reach, own_rows, by_distance)
         distances, rows = _split(self._restore(reduced), offsets), _split(rows, offsets)
         for query, others in self._zero_queries(placed, own_rows, len(self._placed) if radii.max() >= 1 else 0):
             rows[query] = others if radii[query] >= 1 else np.empty(0, np.intp)

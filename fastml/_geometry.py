@@ -69,14 +69,18 @@ class Space(NamedTuple):
         X = np.asarray(X, np.float32 if narrow else np.float64, order="C")
         return X if X.flags.aligned else X.copy()
 
-    def reduce(self, distances: np.ndarray) -> np.ndarray:
-        """The user's distances, as the sums that the kernels compare."""
-        p, rooted, cosine = self.metric
-        if cosine:  # unit rows are rounded, so opposite ones may be a hair over 2 apart
-            return np.where(distances < 2, 2 * distances, np.inf)
-        with np.errstate(over="ignore"):
-            scaled = np.ldexp(distances, self.exponent * (1 if rooted else 2))
-            return scaled**p if rooted and p != math.inf else scaled
+    def reach(self, radii: np.ndarray) -> np.ndarray:
+        """The largest of the kernels' sums that is reported as no more than each radius.
+
+        A radius to the power p would round, and miss rows that lie at that very distance. So this sets the sum's
+        bits one by one, from the highest.
+        """
+        bits = np.zeros(radii.shape, np.int64)
+        with np.errstate(all="ignore"):
+            for bit in reversed(range(63)):
+                fits = self.restore_unit(self.take_root((bits | 1 << bit).view(np.float64))) <= radii
+                bits[fits] |= 1 << bit
+        return bits.view(np.float64)
 
     def take_root(self, reduced: np.ndarray) -> np.ndarray:
         """In place."""

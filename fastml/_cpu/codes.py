@@ -85,7 +85,7 @@ def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes
         _encode(count_chunks(len(X), size), size, frozen(X), frame, codes)
     else:
         panels = packed(axes, np.arange(width, dtype=np.int32), np.float32)
-        _project_and_encode(count_chunks(len(X), size), size, frozen(X), frame, panels, codes)
+        _project_and_encode(count_chunks(len(X), size), size, frozen(X), frame, panels, width, codes)
     return codes
 
 
@@ -111,7 +111,9 @@ def encode_row(x: np.ndarray, frame: Frame, scratch: np.ndarray, code: np.ndarra
 
 
 @Task
-def _project_and_encode(chunk: int, size: int, X: np.ndarray, frame: Frame, axes: np.ndarray, codes: Codes) -> None:
+def _project_and_encode(
+    chunk: int, size: int, X: np.ndarray, frame: Frame, axes: np.ndarray, width: int, codes: Codes
+) -> None:
     start, stop = chunk_range(chunk, size, len(X))
     count = stop - start
     point = np.empty(X.shape[1], np.float64)
@@ -125,7 +127,7 @@ def _project_and_encode(chunk: int, size: int, X: np.ndarray, frame: Frame, axes
             points[i, feature] = point[feature]
     _multiply(points, order, axes, projections)
     for i in range(count):
-        codes.norms[start + i] = _round(projections[i, : codes.values.shape[1]], codes.values[start + i])
+        codes.norms[start + i] = _round(projections[i][:width], codes.values[start + i])
 
 
 @helper

@@ -13,7 +13,7 @@ from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, packed, scatter, tile
 from fastml._runtime.tasks import Task, count_chunks
 
-_SLAB_BYTES = 1 << 24  # of Y, packed at one time
+_SLAB_BYTES = 1 << 21  # of Y, packed at one time; a large Y gets larger slabs
 _STRIP_BYTES = 1 << 17  # of X, which stay in L2 while the panels stream past
 _PRODUCTS_PER_CHUNK = 1 << 25
 _PANEL_BYTES_PER_SWEEP = 1 << 17
@@ -32,7 +32,8 @@ def distances(X: np.ndarray, Y: np.ndarray, p: float, dtype: np.dtype, take_root
     height = min(max(_STRIP_BYTES // (8 * n_features * ROWS), 4), 16) * ROWS
     sweep = max(1, _PANEL_BYTES_PER_SWEEP // (8 * n_features * LANES_64))
     width = max(1, _PRODUCTS_PER_CHUNK // (height * (n_features + 8) * LANES_64))
-    slab = max(1, min(_SLAB_BYTES // (8 * n_features * LANES_64), 1 << 14)) * LANES_64
+    slab_bytes = min(max(Y.nbytes // 4, _SLAB_BYTES), 16 * _SLAB_BYTES)
+    slab = count_chunks(slab_bytes, 8 * n_features * LANES_64) * LANES_64
     for first in range(0, len(Y), slab):
         part = Y[first : first + slab]
         panels = packed(part, np.arange(len(part), dtype=np.int32), np.float64)

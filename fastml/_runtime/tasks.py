@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 from fastml._runtime import threads
 from fastml._runtime.compiler import compile_entry, compile_part
 
-_FIRST_BATCH_PER_THREAD = 16
+_FEWEST_CHUNKS_PER_THREAD = 4  # in a batch
 _SECONDS_PER_BATCH = 0.2  # Python sees Ctrl-C only between batches
 _NO_TEAM = 0
 
@@ -49,12 +49,12 @@ class Task:
             self.entry(np.zeros(1, np.int64), 1, _NO_TEAM, 1, args)
             return
         n_threads = threads.thread_count()
-        done, batch = 0, _FIRST_BATCH_PER_THREAD * n_threads
+        done, batch = 0, _FEWEST_CHUNKS_PER_THREAD * n_threads
         while done < n_chunks:
             stop, started = min(done + batch, n_chunks), time.perf_counter()
             self._run(np.array([done], np.int64), stop, min(n_threads, stop - done), args)
             speed = batch / max(time.perf_counter() - started, 1e-6)
-            done, batch = stop, max(n_threads, int(speed * _SECONDS_PER_BATCH))
+            done, batch = stop, max(_FEWEST_CHUNKS_PER_THREAD * n_threads, int(speed * _SECONDS_PER_BATCH))
 
     def _run(self, ticket: np.ndarray, stop: int, n_threads: int, args: tuple) -> None:
         alone = functools.partial(self.entry, ticket, stop, _NO_TEAM, 1, args)

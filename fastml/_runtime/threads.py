@@ -25,13 +25,15 @@ def _libraries(user_api: str) -> ThreadpoolController:
     return ThreadpoolController().select(user_api=user_api)
 
 
-def thread_count() -> int:
-    """The tightest of the limits that the user, the process and joblib have set."""
+def _outside_limits() -> list[int]:
     # OMP_NUM_THREADS and threadpoolctl both show in the OpenMP runtime that scikit-learn has loaded.
     limits = [library.num_threads for library in _libraries("openmp").lib_controllers]
-    if hasattr(os, "sched_getaffinity"):
-        limits.append(len(os.sched_getaffinity(0)))
-    return min(get_config()["n_threads"] or _allowed_cores(), _allowed_cores(), *limits)
+    return [*limits, len(os.sched_getaffinity(0))] if hasattr(os, "sched_getaffinity") else limits
+
+
+def thread_count() -> int:
+    """The tightest of the limits that the user, the process and joblib have set."""
+    return min(get_config()["n_threads"] or _allowed_cores(), _allowed_cores(), *_outside_limits())
 
 
 def limited_to(n_jobs: int | None) -> AbstractContextManager:

@@ -82,4 +82,4 @@ def _checked_radii(radius: Any, n_queries: int) -> np.ndarray:
         raise ValueError(f"radius must be one number, or one for each of the {n_queries} queries.")
     if not (radii >= 0).all():
         raise ValueError(f"radius == {radius}, must be >= 0.")
-    return np.broadcast_to(np.abs(radii), n_queries)  # abs clears the sign of −0.0
+    return radii.ravel()

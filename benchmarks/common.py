@@ -1,0 +1,93 @@
+"""What every benchmark measures, and the tables that they run on."""
+
+import subprocess
+import sys
+import tracemalloc
+from abc import ABC, abstractmethod
+from importlib import import_module
+
+import numpy as np
+
+LIBRARIES = ["sklearn", "fastml"]
+
+
+def find(library, path):
+    module, name = path.split(".")
+    if library == "fastml":
+        import_module("fastml").set_config(fallback="raise")
+    return getattr(import_module(f"{library}.{module}"), name)
+
+
+def make_table(kind, n_rows):
+    rng = np.random.default_rng(0)
+    if kind == "3-d":
+        return rng.standard_normal((n_rows, 3))
+    if kind == "noise 128-d":  # nothing to prune
+        return rng.standard_normal((n_rows, 128), np.float32)
+    latent = 2 * rng.standard_normal((30, 12))[rng.integers(30, size=n_rows)] + rng.standard_normal((n_rows, 12))
+    return latent @ rng.standard_normal((12, 60)) + rng.standard_normal((n_rows, 60))  # "clustered 60-d"
+
+
+class Benchmark(ABC):
+    """Subclasses set `params` with the library first, and define `prepare`, `work` and `score`.
+
+    Each has two sizes, ten times apart, to show how time and memory grow.
+    """
+
+    timeout = 900
+    number, repeat, rounds = 1, (2, 5, 5.0), 1
+
+    def setup_cache(self):
+        subprocess.run([sys.executable, "-m", "fastml", "warmup"], check=True)
+
+    def setup(self, *params):
+        self.prepare(*params)
+
+    @abstractmethod
+    def prepare(self, library, *params): ...
+
+    @abstractmethod
+    def work(self): ...
+
+    @abstractmethod
+    def score(self, result):
+        """A number that shows at a glance whether the libraries gave the same answer."""
+
+    def time_work(self, *_):
+        self.work()
+
+    def peakmem_process(self, *_):
+        self.work()
+
+    def track_working_memory(self, *_):
+        """The peak beyond the input and what the call returns. It misses scikit-learn's C buffers."""
+        self.work()
+        tracemalloc.start()
+        _result = self.work()
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return peak - kept
+
+    track_working_memory.unit = "bytes"
+
+    def track_score(self, *_):
+        return float(self.score(self.work()))
+
+
+class FirstRun(ABC):
+    """A whole short script with an empty cache folder, which for fastml is mostly compiling."""
+
+    params, param_names = [LIBRARIES], ["library"]
+    timeout = 300
+    repeat, rounds = 2, 1
+
+    @property
+    @abstractmethod
+    def script(self): ...
+
+    def timeraw_cold_compile(self, library):
+        prelude = (
+            "import os, tempfile; cache = tempfile.TemporaryDirectory(); os.environ['NUMBA_CACHE_DIR'] = cache.name\n"
+            "import numpy as np; X = np.random.default_rng(0).normal(size=(5000, 30))\n"
+        )
+        return prelude + self.script.format(library=library)

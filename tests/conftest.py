@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastml
+
+
+@pytest.fixture(autouse=True)
+def _no_fallback():
+    """No comparison with scikit-learn may pass by running scikit-learn."""
+    with fastml.config_context(fallback="raise"):
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Run a script in a fresh interpreter, and return its last line of output."""
+
+    def run(*parts, **environment):
+        script = tmp_path / "script.py"
+        script.write_text("\n".join(map(textwrap.dedent, parts)))
+        usual = {"FASTML_FALLBACK": "raise", "PYTHONPATH": str(Path(__file__).parents[1])}
+        environment = os.environ | usual | {name: str(v) for name, v in environment.items()}
+        done = subprocess.run(
+            [sys.executable, script], env=environment, cwd=tmp_path, text=True, capture_output=True, timeout=420
+        )
+        assert done.returncode == 0, done.stderr[-3000:]
+        return done.stdout.strip().splitlines()[-1]
+
+    return run

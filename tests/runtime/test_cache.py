@@ -1,0 +1,52 @@
+import shutil
+from pathlib import Path
+
+import fastml
+
+COUNT_COMPILES = """
+    import numpy as np
+    from numba.core.event import install_recorder
+    from fastml._cpu.kmeans.measuring import squared_distances_to
+    with install_recorder("numba:compile") as recorder:
+        distance = squared_distances_to(np.full((1, 2), 3.0), np.zeros((1, 2)), np.zeros(1, np.int32))
+    print(distance[0], "compiled" if recorder.buffer else "loaded")
+"""
+
+
+def test_a_damaged_entry_is_compiled_again_and_mended(run_python, tmp_path):
+    cache = tmp_path / "cache"
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=cache) == "18.0 compiled"
+    (entry,) = (cache / "fastml").iterdir()
+    damaged = bytearray(entry.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    entry.write_bytes(damaged)
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=cache) == "18.0 compiled"
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=cache) == "18.0 loaded"
+
+
+def test_with_no_writable_folder_kernels_still_run(run_python, tmp_path):
+    (tmp_path / "file").touch()
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "file" / "cache") == "18.0 compiled"
+
+
+def test_a_change_to_a_callee_in_another_file_is_noticed(run_python, tmp_path):
+    shutil.copytree(Path(fastml.__file__).parent, tmp_path / "fastml", ignore=shutil.ignore_patterns("__pycache__"))
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "cache") == "18.0 compiled"
+    norms = tmp_path / "fastml" / "_cpu" / "norms.py"
+    norms.write_text(norms.read_text().replace("total = 0.0", "total = 100.0"))
+    assert run_python(COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "cache") == "118.0 compiled"
+
+
+def test_import_compiles_nothing_and_changes_no_numba_setting(run_python, tmp_path):
+    script = """
+        import importlib, pkgutil, numba
+        from numba.core.event import install_recorder
+        settings = dict(vars(numba.config))
+        with install_recorder("numba:run_pass") as recorder:
+            import fastml
+            for module in pkgutil.walk_packages(fastml.__path__, "fastml."):
+                if module.name != "fastml.__main__":
+                    importlib.import_module(module.name)
+        print(len(recorder.buffer), all(getattr(numba.config, name) == value for name, value in settings.items()))
+    """
+    assert run_python(script, NUMBA_CACHE_DIR=tmp_path) == "0 True"

@@ -1,0 +1,118 @@
+"""Forks, threads and signals."""
+
+import sys
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+import fastml
+from fastml._runtime.tasks import Task
+from fastml._runtime.threads import limited_to, thread_count
+
+WORK = """
+    import hashlib, numpy as np
+    from fastml.cluster import KMeans
+    from fastml.neighbors import NearestNeighbors
+
+    X = np.random.default_rng(0).normal(size=(60_000, 20))
+    def work(_=None):
+        model = KMeans(20, random_state=0, max_iter=10).fit(X)
+        search = NearestNeighbors(radius=4).fit(X)
+        parts = [model.cluster_centers_, model.inertia_, *search.kneighbors(X[:99])]
+        parts += list(search.radius_neighbors(X[:99])[1])
+        return hashlib.sha1(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
+"""
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+every_layer = pytest.mark.parametrize("layer", ["default", "workqueue"])
+
+
+@posix_only
+@every_layer
+def test_a_forked_child_works_after_its_parent(run_python, layer):
+    script = """
+        import multiprocessing
+        first = work()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(work).get(100) == first)
+    """
+    assert run_python(WORK, script, NUMBA_THREADING_LAYER=layer) == "True"
+
+
+@every_layer
+def test_threads_work_at_once(run_python, layer):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        print(len(set(ThreadPoolExecutor(4).map(work, range(8)))))
+    """
+    assert run_python(WORK, script, NUMBA_THREADING_LAYER=layer) == "1"
+
+
+def test_the_number_of_threads_changes_no_bit(run_python):
+    script = """
+        import fastml
+        from fastml._runtime import threads
+        threads._allowed_cores = lambda: 5  # more than this machine may have
+        threads._outside_limits = list
+        results = set()
+        for n_threads in 1, 2, 5:
+            fastml.set_config(n_threads=n_threads)
+            results.add((threads.thread_count(), work()))
+        print(len(results), len({digest for _, digest in results}))
+    """
+    assert run_python(WORK, script, NUMBA_NUM_THREADS=5) == "3 1"
+
+
+@posix_only
+def test_ctrl_c_stops_a_search_that_would_outlast_the_timeout(run_python):
+    script = """
+        import os, signal, threading, numpy as np
+        from fastml.neighbors import NearestNeighbors
+        X = np.random.default_rng(0).normal(size=(1_000_000, 32))
+        model = NearestNeighbors(n_neighbors=1, p=1).fit(X)
+        model.kneighbors(X[:1])
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            model.kneighbors()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_python(script) == "stopped"
+
+
+def test_every_limit_is_a_ceiling():
+    everything = thread_count()
+    for limit in fastml.config_context(n_threads=1), limited_to(1), limited_to(-1000):
+        with limit:
+            assert thread_count() == 1
+            with limited_to(64):
+                assert thread_count() == 1
+    with threadpool_limits(1):
+        assert thread_count() == 1
+    with limited_to(-1):
+        assert thread_count() == everything
+
+
+def test_omp_num_threads_is_a_ceiling(run_python):
+    script = "import fastml.cluster; from fastml._runtime.threads import thread_count; print(thread_count())"
+    assert run_python(script, OMP_NUM_THREADS=1) == "1"
+
+
+@Task
+def _visit(chunk, visits, bad_chunk):
+    if chunk == bad_chunk:
+        raise ValueError("a bad chunk")
+    visits[chunk] += 1
+
+
+@pytest.mark.parametrize("n_chunks", [0, 1, 2, 1000])
+def test_each_chunk_runs_once(n_chunks):
+    visits = np.zeros(n_chunks + 1, np.int64)
+    _visit(n_chunks, visits, -1)
+    assert visits.tolist() == [1] * n_chunks + [0]
+
+
+@pytest.mark.parametrize("n_chunks", [1, 1000])
+def test_an_error_in_any_thread_reaches_the_caller(n_chunks):
+    with pytest.raises(ValueError, match="a bad chunk"):
+        _visit(n_chunks, np.zeros(n_chunks, np.int64), n_chunks - 1)

@@ -1,0 +1,78 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from fastml._cli import cases, compare, main
+from fastml._cpu.target import TARGET
+from fastml._runtime.cache import KernelCache
+from fastml.cluster import KMeans
+from fastml.metrics import pairwise_distances
+from fastml.neighbors import NearestNeighbors
+from tests.tables import FORMS, table
+
+
+def test_info(capsys):
+    assert main(["info"]) == 0
+    facts = {line[:14].strip(): line[14:] for line in capsys.readouterr().out.splitlines()}
+    assert facts.keys() >= {"fastml", "scikit-learn", "numba", "threads", "cache folder", "GPU"}
+    assert f"{TARGET.bits} bits" in facts["vectors"]
+
+
+def test_compare_agrees_on_the_bundled_data(monkeypatch, capsys):
+    monkeypatch.setattr(compare, "cases", lambda: itertools.islice(cases.cases(), 4))
+    assert main(["compare"]) == 0
+    assert "4 of 4 answers agree" in capsys.readouterr().out
+
+
+def test_compare_fails_if_an_answer_differs(monkeypatch, capsys):
+    monkeypatch.setattr(
+        compare, "cases", lambda: [cases.Case("Liar", "none", lambda name: np.ones(1) * (name == "fastml"))]
+    )
+    assert main(["compare"]) == 1
+    assert "DIFFER" in capsys.readouterr().out
+
+
+def test_an_unknown_command_lists_the_known_ones(capsys):
+    with pytest.raises(SystemExit):
+        main(["race"])
+    assert "compare" in capsys.readouterr().err
+
+
+def test_after_warmup_no_input_needs_another_signature(run_python):
+    script = """
+        from fastml._cli import main
+        from tests.test_cli import new_signatures
+        main(["warmup"])
+        print(new_signatures())
+    """
+    assert run_python(script) == "[]"
+
+
+def new_signatures():
+    wanted, load = [], KernelCache.load_overload
+    KernelCache.load_overload = lambda self, signature, *rest: (
+        wanted.append((self._name, signature)) or load(self, signature, *rest)
+    )
+    small = np.random.default_rng(0).integers(99, size=(40, 3)) * 1.0
+    metrics = [
+        ("euclidean", {}),
+        ("cosine", {}),
+        ("l1", {}),
+        ("chebyshev", {}),
+        ("minkowski", {"p": 4}),
+        ("minkowski", {"p": 2.5}),
+    ]
+    for X, Y in itertools.product([form(small) for form in FORMS.values()], [small, small.astype("f4")]):
+        model = KMeans(np.int32(3), random_state=0).fit(X, sample_weight=np.ones(40, "f4"))
+        model.transform(Y), model.score(Y)
+        for metric, options in metrics:
+            pairwise_distances(X, Y, metric, **options)
+            search = NearestNeighbors(metric=metric, **options).fit(X)
+            search.kneighbors(Y, np.uint8(2)), search.radius_neighbors(Y, 3), search.kneighbors()
+    low_rank = table("normal", 9000, 9) @ table("normal", 9, 200)
+    for X, dtype in itertools.product([table("ties", 40_000, 2), table("normal", 50_000, 40), low_rank], ["f4", "f8"]):
+        KMeans(70, max_iter=2, random_state=0).fit(X.astype(dtype)).predict(X)
+        search = NearestNeighbors().fit(X.astype(dtype))
+        search.kneighbors(X[:50]), search.kneighbors(X[:50].astype("f4"))
+    return wanted

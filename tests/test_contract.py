@@ -1,0 +1,186 @@
+"""What holds for everything that fastml accelerates."""
+
+import inspect
+import logging
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import sklearn.cluster
+import sklearn.metrics
+import sklearn.neighbors
+from scipy.sparse import csr_array
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastml
+from fastml import cluster, metrics, neighbors
+from fastml._runtime import fallback
+from fastml._validation import MOST_ROWS
+from tests.tables import table
+
+ESTIMATORS = [
+    neighbors.NearestNeighbors(),
+    neighbors.KNeighborsClassifier(),
+    neighbors.KNeighborsRegressor(),
+    cluster.KMeans(n_init=2, random_state=0),
+]
+FUNCTIONS = {
+    metrics.pairwise_distances: lambda function, X: function(X),
+    metrics.euclidean_distances: lambda function, X: function(X),
+    metrics.pairwise_distances_argmin_min: lambda function, X: function(X, X),
+    cluster.kmeans_plusplus: lambda function, X: function(X, 3, random_state=0),
+}
+every_estimator = pytest.mark.parametrize("prototype", ESTIMATORS, ids=lambda model: type(model).__name__)
+X, y = table("normal", 60, 4), np.arange(60) % 3
+
+
+def stock_twin(model):
+    return type(model).__bases__[-1](**model.get_params())
+
+
+def use_every_method(model, X=X):
+    """Fit, then call each public method that takes data."""
+    results = {}
+    for name in ["fit", *dir(model)]:
+        method = getattr(model, name, None)
+        if not name.startswith("_") and inspect.ismethod(method) and "X" in inspect.signature(method).parameters:
+            results[name] = method(X, y) if "y" in inspect.signature(method).parameters else method(X)
+    return results
+
+
+def expected_failures(model):
+    """scikit-learn's own: repeating rows changes the random draws."""
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "as in scikit-learn") if isinstance(model, cluster.KMeans) else {}
+
+
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=False)
+def test_scikit_learns_checks(estimator, check, request):
+    with fastml.config_context(fallback="log" if "sparse" in request.node.name else "raise"):
+        check(estimator)
+
+
+@pytest.fixture
+def _no_stock_kernels(monkeypatch):
+    """An inherited method could reach these without ever asking to fall back."""
+
+    def forbidden(*args, **kwargs):
+        raise AssertionError("scikit-learn did the work")
+
+    stand_in = type("Forbidden", (), dict.fromkeys(["__new__", "compute", "is_usable_for"], forbidden))
+    kernels = """ArgKmin ArgKminClassMode RadiusNeighbors KDTree BallTree lloyd_iter_chunked_dense _inertia_dense
+        elkan_iter_chunked_dense _kmeans_plusplus _euclidean_distances _parallel_pairwise pairwise_distances_chunked"""
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith(("sklearn.neighbors.", "sklearn.cluster._kmeans", "sklearn.metrics.pairwise")):
+            for name in set(kernels.split()) & set(vars(module)):
+                monkeypatch.setattr(module, name, stand_in)
+
+
+@every_estimator
+@pytest.mark.usefixtures("_no_stock_kernels")
+def test_no_method_reaches_scikit_learns_kernels(prototype):
+    assert len(use_every_method(clone(prototype))) >= 5
+    with pytest.raises(AssertionError, match="did the work"):
+        use_every_method(stock_twin(prototype).set_params(**{"algorithm": "brute"} if hasattr(prototype, "p") else {}))
+
+
+@pytest.mark.usefixtures("_no_stock_kernels")
+@pytest.mark.parametrize(("function", "call"), FUNCTIONS.items())
+def test_no_function_reaches_scikit_learns_kernels(function, call):
+    call(function, X)
+    with pytest.raises(AssertionError, match="did the work"):
+        call(fallback.ACCELERATED[function.__name__].original, X)
+
+
+@pytest.mark.parametrize("name", fallback.ACCELERATED)
+def test_signatures_are_scikit_learns(name):
+    ours, original = (
+        [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+        for function in fallback.ACCELERATED[name]
+    )
+    assert ours == original
+
+
+def test_the_coverage_page_lists_all_that_is_accelerated():
+    lines = (Path(__file__).parents[1] / "docs" / "coverage.md").read_text(encoding="utf-8").splitlines()
+    for name in fallback.ACCELERATED:
+        assert any(all(f"`{part}`" in line for part in name.split(".")) for line in lines), name
+
+
+@every_estimator
+def test_public_attributes_are_scikit_learns(prototype):
+    ours, theirs = (
+        {name: value for name, value in vars(model.fit(X, y)).items() if not name.startswith("_")}
+        for model in (clone(prototype), stock_twin(prototype))
+    )
+    assert {name: type(value) for name, value in ours.items()} == {name: type(value) for name, value in theirs.items()}
+    for name, value in ours.items():
+        assert value == pytest.approx(theirs[name]), name
+
+
+@every_estimator
+def test_the_methods_work_when_put_on_the_stock_class(prototype, monkeypatch, request):
+    model = stock_twin(prototype)
+    for name, replacement in fallback.ACCELERATED.items():
+        if name.startswith(f"{type(model).__name__}."):
+            monkeypatch.setattr(type(model), name.split(".")[1], replacement.ours)
+    with fastml.config_context(fallback="log"):
+        use_every_method(model, csr_array(X))
+    request.getfixturevalue("_no_stock_kernels")
+    assert use_every_method(model).keys() == use_every_method(clone(prototype)).keys()
+
+
+@every_estimator
+@pytest.mark.parametrize("unit", [1, 1e200])
+def test_the_callers_arrays_are_never_changed(prototype, unit):
+    model = clone(prototype).set_params(**{"copy_x": False} if hasattr(prototype, "copy_x") else {})
+    rows = (X + 1e7) * unit
+    use_every_method(model, rows)
+    np.testing.assert_array_equal(rows, (X + 1e7) * unit)
+    assert rows.flags.writeable
+
+
+def test_more_rows_than_an_index_can_hold_are_refused_unread():
+    huge = np.broadcast_to(np.ones(4), (MOST_ROWS + 1, 4))
+    calls = [lambda model=model: clone(model).fit(huge, y) for model in ESTIMATORS]
+    calls += [lambda model=model: clone(model).fit(X, y).predict(huge) for model in ESTIMATORS[1:]]
+    for call in calls + [lambda item=item: item[1](item[0], huge) for item in FUNCTIONS.items()]:
+        with pytest.raises(ValueError, match="2,147,483,647 rows, and fastml can index at most"):
+            call()
+
+
+EXOTIC = {
+    "input is sparse": lambda m: m.cluster.KMeans(3, random_state=0).fit(csr_array(X)).transform(X),
+    "the input is sparse": lambda m: m.cluster.KMeans(3, random_state=0).fit(X).predict(csr_array(X)),
+    "is sparse": lambda m: m.neighbors.KNeighborsClassifier(algorithm="brute").fit(X, y).predict(csr_array(X)),
+    "sparse": lambda m: m.metrics.euclidean_distances(csr_array(X)),
+    "'canberra' has no kernel": lambda m: m.neighbors.KNeighborsRegressor(metric="canberra").fit(X, y).predict(X),
+    "with p, w": lambda m: m.neighbors.NearestNeighbors(metric_params={"w": np.arange(4)}).fit(X).kneighbors()[0],
+    "'precomputed'": lambda m: m.neighbors.NearestNeighbors(metric="precomputed").fit(abs(X @ X.T)).kneighbors()[0],
+    "<lambda>": lambda m: m.metrics.pairwise_distances(X, metric=lambda a, b: a @ b),
+    "a tree": lambda m: m.neighbors.NearestNeighbors().fit(sklearn.neighbors.KDTree(X)).kneighbors(X)[0],
+    "not finite": lambda m: m.metrics.pairwise_distances(X * np.inf, metric="chebyshev", ensure_all_finite=False),
+}
+
+
+@pytest.mark.parametrize(("reason", "call"), EXOTIC.items(), ids=EXOTIC)
+def test_the_exotic_falls_back_with_its_reason_or_is_refused(reason, call, caplog):
+    with pytest.raises(fastml.FallbackError, match=reason):
+        call(fastml)
+    with fastml.config_context(fallback="log"), caplog.at_level(logging.INFO, "fastml"):
+        np.testing.assert_allclose(call(fastml), call(sklearn), atol=1e-7)
+    assert reason in caplog.text
+
+
+def test_a_parameter_from_a_newer_scikit_learn_falls_back(monkeypatch):
+    monkeypatch.setitem(fallback._UNKNOWN_PARAMETERS, sklearn.cluster.KMeans, {"novelty": None})
+    model = cluster.KMeans(2).fit(X)
+    model.novelty = 3
+    with pytest.raises(fastml.FallbackError, match="novelty"):
+        model.fit(X)
+
+
+def test_every_parameter_of_this_scikit_learn_is_known():
+    assert list(fallback._UNKNOWN_PARAMETERS.values()) == [{}] * len(ESTIMATORS)

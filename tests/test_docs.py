@@ -1,0 +1,16 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = [
+    pytest.param(code, id=page.name)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+]
+
+
+@pytest.mark.parametrize("code", EXAMPLES)
+def test_an_example_prints_what_it_says(run_python, code):
+    assert run_python(code) == code.rpartition("  # ")[2].strip()
