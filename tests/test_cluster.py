@@ -42,10 +42,11 @@ def test_stopping_rules_match_scikit_learn(options):
     assert_same_fit(table("normal", 3000, 4), **options)
 
 
-def test_a_large_fit_and_its_predictions_match_scikit_learn(rng):
-    X = table("blobs", 23_000, 50)
-    ours, theirs = assert_same_fit(X[:22_000], n_clusters=70)
-    for queries in X[22_000:], X[-1:]:
+@pytest.mark.parametrize("shape", [(23_000, 50), (4000, 400)], ids=str)
+def test_a_large_fit_and_its_predictions_match_scikit_learn(rng, shape):
+    X = table("blobs", *shape)
+    ours, theirs = assert_same_fit(X[1000:], n_clusters=70)
+    for queries in X[:1000], X[:1]:
         weights = rng.random(len(queries))
         np.testing.assert_array_equal(ours.predict(queries), theirs.predict(queries), strict=True)
         np.testing.assert_allclose(ours.transform(queries), theirs.transform(queries), strict=True)

@@ -52,6 +52,8 @@ def _cluster(X: np.ndarray) -> None:
     seeding.accept(int(seeding.score(np.arange(1)).argmin()))
     points.start_clustering(centres).assign(centres)
     kmeans.label(X[:1], centres)
+    wide = np.eye(2, kmeans.FEWEST_FEATURES_FOR_ELKAN)
+    kmeans.prepare(wide.astype(X.dtype), np.ones(2)).start_clustering(wide).assign(wide)
 
 
 def _search_codes(X: np.ndarray) -> None:

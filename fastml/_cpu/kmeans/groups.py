@@ -11,7 +11,6 @@ from fastml._cpu.target import ROWS
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
 from fastml._runtime.tasks import Task, count_chunks
 
-NO_CENTRE = 1_500_000_000  # as a squared norm: beyond any two codes, with room in int32 for a row's own
 _MOST_GROUPS = 128
 
 
@@ -29,12 +28,12 @@ class Centres(NamedTuple):
     group_drift: np.ndarray
 
 
-def group_centres(centres: np.ndarray, frame: Frame, for_many_steps: bool) -> Groups:
+def group_centres(centres: np.ndarray, frame: Frame, many_steps: bool) -> Groups:
     n_centres, n_features = centres.shape
     # A group's tiles should cost a few times what it takes to bring a row to them.
     size = 2.5 * (20 + n_features / 9) / (0.3 + n_features / 24)
     # The bounds may take about as much memory as the codes.
-    n_groups = max(1, min(int(n_centres / size), 4 + n_features // 3, _MOST_GROUPS)) if for_many_steps else 1
+    n_groups = max(1, min(int(n_centres / size), 4 + n_features // 3, _MOST_GROUPS)) if many_steps else 1
     size = ROWS * count_chunks(n_centres, ROWS * n_groups)
     order = np.arange(n_centres, dtype=np.int32)
     if n_groups > 1:
