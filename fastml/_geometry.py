@@ -14,7 +14,9 @@ import numpy as np
 from fastml._cpu.summaries import largest_magnitude
 from fastml._sampling import middle, sample_rows
 
-_SAFE_LOG2 = 900  # sums of powers stay within 2 to this, either way
+_LOWEST_LOG2, _HIGHEST_LOG2 = -1020, 900  # for the power of a difference; the top leaves room for sums
+_SPARE_BINADES = 110  # how far below the typical difference the near ones may lie
+_VALUES_PER_BLOCK = 1 << 15
 _LARGEST = 1e300
 
 
@@ -47,7 +49,8 @@ def find_metric(name: Any, parameters: dict[str, Any]) -> Metric | None:
 
 def unknown_metric(name: Any, parameters: dict[str, Any]) -> str:
     """The reason to fall back."""
-    given = f" with {', '.join(map(str, parameters))}" if parameters else ""
+    shown = [f"{key}={value}" if isinstance(value, Real) else str(key) for key, value in parameters.items()]
+    given = f" with {', '.join(shown)}" if shown else ""
     return f"the metric {name!r}{given} has no kernel"
 
 
@@ -55,19 +58,19 @@ class Space(NamedTuple):
     """A metric, and the power of two that the kernels' rows are multiplied by."""
 
     metric: Metric
-    exponent: int
+    exponent: int = 0
+    may_overflow: bool = False
+    right_angle_error: float = 0.0  # the most that rounding moves a cosine distance of 1
 
     def place(self, X: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
-        """`X` for the kernels, in `dtype` if that loses nothing. It is copied at most once."""
+        """`X` for the kernels, copied at most once. See `as_floats` for `dtype`."""
         if self.metric.cosine:
             return _unit_rows(X)
         if self.exponent:
             scaled = np.array(X, np.float64, order="C")
             with np.errstate(over="ignore"):
                 return np.ldexp(scaled, self.exponent, out=scaled).clip(-_LARGEST, _LARGEST, out=scaled)
-        narrow = np.can_cast(X.dtype, np.float32) and dtype != np.float64
-        X = np.asarray(X, np.float32 if narrow else np.float64, order="C")
-        return X if X.flags.aligned else X.copy()
+        return as_floats(X, dtype)
 
     def reach(self, radii: np.ndarray) -> np.ndarray:
         """The largest of the kernels' sums that is reported as no more than each radius.
@@ -91,8 +94,11 @@ class Space(NamedTuple):
     def restore_unit(self, distances: np.ndarray) -> np.ndarray:
         """The user's distances from the kernels', in place, once any root is taken."""
         if self.metric.cosine:
-            distances *= 0.5
-            return np.minimum(distances, 2, out=distances)
+            flat = distances.reshape(-1)
+            for start in range(0, len(flat), _VALUES_PER_BLOCK):
+                block = flat[start : start + _VALUES_PER_BLOCK]
+                np.minimum(block / 2, 2, out=block)
+                block[abs(block - 1) <= self.right_angle_error] = 1  # rows with no feature in common
         if self.exponent:
             with np.errstate(over="ignore"):
                 np.ldexp(distances, -self.exponent * (1 if self.metric.rooted else 2), out=distances)
@@ -100,21 +106,44 @@ class Space(NamedTuple):
 
 
 def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
+    """Rescale only where that mends something and breaks nothing."""
+    if metric.cosine:
+        return Space(metric, right_angle_error=(matrices[0].shape[1] + 8) * 2.0**-52)
     power = 1 if metric.p == math.inf else max(metric.p, 1)
-    # Integers and float32 span too few binades to upset a square.
-    if metric.cosine or (power <= 2 and all(X.dtype.kind != "f" or X.itemsize < 8 for X in matrices)):
-        return Space(metric, 0)
-    largest = max(map(largest_magnitude, matrices))
-    sample = np.vstack([sample_rows(X, 32) for X in matrices]) / 2
+    if power <= 2 and all(X.dtype.kind != "f" or X.itemsize < 8 for X in matrices):
+        return Space(metric)  # integers and float32 span too few binades to upset a square
+    largest, vanishing = max(map(largest_magnitude, matrices)), _LOWEST_LOG2 / power
+    headroom = math.floor(_HIGHEST_LOG2 / power) - _log2(largest) - 1
+    if headroom >= 0:
+        wanted = math.ceil(min(vanishing + _SPARE_BINADES, 0)) - _log2(_typical_spread(matrices) or largest)
+        return Space(metric, max(0, min(wanted, headroom)))
+    # An infinite distance is plain to see and a false zero is not, so the smallest value keeps its digits.
+    smallest = min(map(_smallest_magnitude, matrices))
+    deepest = min(0, math.ceil(vanishing + min(53, 300 / power)) - _log2(smallest))
+    return Space(metric, max(headroom, deepest), may_overflow=deepest > headroom)
+
+
+def _log2(value: float) -> int:
+    return math.frexp(value)[1]
+
+
+def _typical_spread(matrices: tuple[np.ndarray, ...]) -> float:
+    sample = np.vstack([sample_rows(X, 32) for X in matrices])
     spreads = np.abs(sample - middle(sample)).max(axis=1)
     spreads = np.sort(spreads[spreads > 0])
-    typical = spreads[(len(spreads) - 1) // 2] if len(spreads) else largest
-    lowest = math.ceil(-_SAFE_LOG2 / power) - math.frexp(typical)[1]
-    highest = math.floor(_SAFE_LOG2 / power) - math.frexp(largest)[1] - 1
-    if lowest <= 0 <= highest:
-        return Space(metric, 0)
-    # If no scale suits both, the typical rows come before the outliers.
-    return Space(metric, max(lowest, (lowest + highest) // 2))
+    return spreads[(len(spreads) - 1) // 2] if len(spreads) else 0.0
+
+
+def _smallest_magnitude(X: np.ndarray) -> float:
+    """Zeros apart."""
+    return float(np.abs(X, dtype=np.float64).min(initial=math.inf, where=X != 0))
+
+
+def as_floats(X: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    """`X` in C order, as float32 if that loses nothing and `dtype` is not float64. It is copied at most once."""
+    narrow = np.can_cast(X.dtype, np.float32) and dtype != np.float64
+    X = np.asarray(X, np.float32 if narrow else np.float64, order="C")
+    return X if X.flags.aligned else X.copy()
 
 
 def zero_rows(unit_rows: np.ndarray) -> np.ndarray:

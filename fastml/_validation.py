@@ -5,14 +5,24 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn import config_context
+from sklearn.metrics import pairwise
+from sklearn.utils import validation
 
+from fastml import _sklearn
 from fastml._cpu.summaries import largest_magnitude
 
 MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
 FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 SPARSE = "the input is sparse"
+
+# The kernels need finite input, so these check for it even under scikit-learn's `assume_finite=True`.
+_always_checking = config_context(assume_finite=False)
+check_array = _always_checking(validation.check_array)
+check_pairwise_arrays = _always_checking(pairwise.check_pairwise_arrays)
+check_sample_weight = _always_checking(_sklearn.check_sample_weight)
+_validate_data = _always_checking(validation.validate_data)
 
 
 def refuse_oversize(*matrices: Any) -> None:
@@ -38,7 +48,8 @@ def checked_for_fit(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
         vars(estimator).pop("feature_names_in_", None)
         estimator.n_features_in_ = X.shape[1]
         return (X, *y) if y else X
-    return validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
+    checked = _validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
+    return (_as_numbers(checked[0]), checked[1]) if y else _as_numbers(checked)
 
 
 def _are_plain_targets(y: Any, n_rows: int) -> bool:
@@ -46,15 +57,24 @@ def _are_plain_targets(y: Any, n_rows: int) -> bool:
     return is_vector and (y.dtype.kind in "biu" or (y.dtype.kind == "f" and is_plain(y[None])))
 
 
-def checked_queries(estimator: Any, X: Any, dtype: Any = "numeric") -> np.ndarray:
+def checked_queries(estimator: Any, X: Any) -> np.ndarray:
     """Dense input for a fitted estimator."""
     refuse_oversize(X)
     named = hasattr(estimator, "feature_names_in_")
     if not named and is_plain(X) and X.shape[1] == estimator.n_features_in_:
         return X
-    return as_numbers(validate_data(estimator, X, reset=False, dtype=dtype, order="C"))
+    return _as_numbers(_validate_data(estimator, X, reset=False))
 
 
-def as_numbers(X: np.ndarray) -> np.ndarray:
+def holds_numbers(X: np.ndarray) -> bool:
+    return X.dtype.kind in "biuf" and X.itemsize <= 8
+
+
+def _as_numbers(X: np.ndarray) -> np.ndarray:
     """scikit-learn's "numeric" lets through a list of mixed objects, and wide floats that overflow float64."""
-    return X if X.dtype.kind in "biuf" and X.itemsize <= 8 else check_array(X, dtype=np.float64, input_name="X")
+    return X if holds_numbers(X) else check_array(X, dtype=np.float64, input_name="X")
+
+
+def result_dtype(*matrices: np.ndarray) -> np.dtype:
+    """scikit-learn answers in float32 only if all its input is."""
+    return np.dtype(np.float32 if all(X.dtype == np.float32 for X in matrices) else np.float64)

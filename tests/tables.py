@@ -26,6 +26,7 @@ KINDS = {
     "huge unit": lambda rng, shape: _blobs(rng, shape) * 1e30,
     "mixed units": lambda rng, shape: rng.normal(size=shape) * 10.0 ** rng.integers(-5, 5, size=shape[1]),
     "outliers": _with_outliers,
+    "sentinels": lambda rng, shape: np.where(rng.random(shape) < 0.03 / shape[1], -999_999, rng.normal(size=shape)),
     "heavy tails": lambda rng, shape: rng.standard_cauchy(size=shape),
     "far clusters": lambda rng, shape: rng.normal(size=shape) + 1e6 * rng.integers(3, size=(shape[0], 1)),
     "rare indicators": lambda rng, shape: (rng.random(shape) < 0.02) * 9 + rng.normal(size=shape) / 9,

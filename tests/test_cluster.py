@@ -94,6 +94,25 @@ def test_offset_and_unit_change_no_label(offset, exponent):
     assert model.n_iter_ == plain.n_iter_
 
 
+@pytest.mark.parametrize(("unit", "weight"), [(1e-130, 1e-70), (1e130, 1e50), (1, 1e300)])
+def test_the_unit_of_the_weights_changes_no_label(unit, weight):
+    X = table("normal", 500, 3)
+    model = cluster.KMeans(5, random_state=0).fit(X * unit, sample_weight=np.full(500, weight))
+    np.testing.assert_array_equal(model.labels_, cluster.KMeans(5, random_state=0).fit_predict(X))
+
+
+def test_a_prediction_does_not_depend_on_the_rest_of_its_batch():
+    X = table("normal", 500, 3)
+    model, batch = cluster.KMeans(5, random_state=0).fit(X), np.vstack([X[:9], np.full((90, 3), 1e290)])
+    np.testing.assert_array_equal(model.predict(batch)[:9], model.labels_[:9])
+    np.testing.assert_array_equal(model.transform(batch)[:9], model.transform(X[:9]))
+
+
+def test_a_range_that_no_scale_can_hold_is_refused():
+    with pytest.raises(ValueError, match="stand-ins for infinity"):
+        cluster.KMeans(2).fit(np.nan_to_num([[0], [1], [np.inf]]))
+
+
 def test_float32_latitude_and_longitude(rng):
     spots = np.array([[51.50, -120.12], [51.51, -120.13], [51.49, -120.135]])
     X = (spots.repeat(50, axis=0) + rng.normal(0, 5e-4, (150, 2))).astype(np.float32)

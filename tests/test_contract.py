@@ -3,6 +3,7 @@
 import inspect
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -142,12 +143,22 @@ def test_the_callers_arrays_are_never_changed(prototype, unit):
     assert rows.flags.writeable
 
 
+def every_call_on(rows):
+    yield from (partial(clone(model).fit, rows, y) for model in ESTIMATORS)
+    yield from (partial(clone(model).fit(X, y).predict, rows) for model in ESTIMATORS[1:])
+    yield from (partial(call, function, rows) for function, call in FUNCTIONS.items())
+
+
 def test_more_rows_than_an_index_can_hold_are_refused_unread():
-    huge = np.broadcast_to(np.ones(4), (MOST_ROWS + 1, 4))
-    calls = [lambda model=model: clone(model).fit(huge, y) for model in ESTIMATORS]
-    calls += [lambda model=model: clone(model).fit(X, y).predict(huge) for model in ESTIMATORS[1:]]
-    for call in calls + [lambda item=item: item[1](item[0], huge) for item in FUNCTIONS.items()]:
+    for call in every_call_on(np.broadcast_to(np.ones(4), (MOST_ROWS + 1, 4))):
         with pytest.raises(ValueError, match="2,147,483,647 rows, and fastml can index at most"):
+            call()
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
+def test_nan_is_refused_even_if_scikit_learn_is_told_to_assume_none(form):
+    for call in every_call_on(form(X * np.nan)):
+        with sklearn.config_context(assume_finite=True), pytest.raises(ValueError, match="NaN"):
             call()
 
 
@@ -157,7 +168,7 @@ EXOTIC = {
     "is sparse": lambda m: m.neighbors.KNeighborsClassifier(algorithm="brute").fit(X, y).predict(csr_array(X)),
     "sparse": lambda m: m.metrics.euclidean_distances(csr_array(X)),
     "'canberra' has no kernel": lambda m: m.neighbors.KNeighborsRegressor(metric="canberra").fit(X, y).predict(X),
-    "with p, w": lambda m: m.neighbors.NearestNeighbors(metric_params={"w": np.arange(4)}).fit(X).kneighbors()[0],
+    "with p=2, w": lambda m: m.neighbors.NearestNeighbors(metric_params={"w": np.arange(4)}).fit(X).kneighbors()[0],
     "'precomputed'": lambda m: m.neighbors.NearestNeighbors(metric="precomputed").fit(abs(X @ X.T)).kneighbors()[0],
     "<lambda>": lambda m: m.metrics.pairwise_distances(X, metric=lambda a, b: a @ b),
     "a tree": lambda m: m.neighbors.NearestNeighbors().fit(sklearn.neighbors.KDTree(X)).kneighbors(X)[0],

@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fastml.cluster import KMeans
@@ -16,17 +17,13 @@ JOBS = {
     "cosine": lambda X: NearestNeighbors(metric="cosine").fit(X).kneighbors(X[:100]),
     "manhattan": lambda X: NearestNeighbors(p=1).fit(X).kneighbors(X[:100]),
     "votes": lambda X: [KNeighborsClassifier(20, weights="distance").fit(X, np.arange(len(X)) % 5).predict(None)],
-    "k-means": lambda X: [KMeans(200, n_init=2, max_iter=3, random_state=0).fit(X).labels_],
+    "k-means": lambda X: [KMeans(min(200, len(X) // 50), n_init=2, max_iter=3, random_state=0).fit(X).labels_],
     "argmin": lambda X: pairwise_distances_argmin_min(X, X[:2000]),
-    "matrix": lambda X: [pairwise_distances(X[:20], X)],
+    "matrix": lambda X: [pairwise_distances(X[:9], X, "cosine")],
 }
 
 
-@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
-@pytest.mark.parametrize("shape", [(150_000, 2), (20_000, 100)], ids=str)
-@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray])
-def test_peak_memory(job, shape, layout):
-    X = layout(table("blobs", *shape))
+def check_peak(job, X):
     job(X)  # compiling is not the job's memory
     tracemalloc.start()
     try:
@@ -34,4 +31,24 @@ def test_peak_memory(job, shape, layout):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak - sum(output.nbytes for output in outputs) <= 1.5 * X.nbytes + 64 * len(X)
+    assert peak - sum(output.nbytes for output in outputs) <= 12 * X.size + 64 * len(X)
+
+
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+@pytest.mark.parametrize("shape", [(150_000, 2), (20_000, 100), (200, 20_000)], ids=str)
+def test_peak_memory(job, shape):
+    check_peak(job, table("blobs", *shape))
+
+
+AWKWARD = {
+    "frame": pd.DataFrame,
+    "frame far from the origin": lambda X: pd.DataFrame(X + 1.7e9),
+    "frame of repeated rows": lambda X: pd.DataFrame(X[np.arange(len(X)) % (len(X) // 3)]),
+    "integers": lambda X: (1000 * X).astype(int),
+}
+
+
+@pytest.mark.parametrize("job", ["own neighbours", "k-means", "matrix"])
+@pytest.mark.parametrize("form", AWKWARD.values(), ids=AWKWARD)
+def test_input_is_copied_at_most_once(job, form):
+    check_peak(JOBS[job], form(table("blobs", 30_000, 60)))

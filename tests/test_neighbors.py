@@ -106,12 +106,59 @@ def test_the_unit_changes_no_neighbour(exponent, options):
     np.testing.assert_array_equal(np.stack(within), rows)
 
 
-def test_one_astronomical_row_disturbs_no_other():
-    X = table("blobs", 300, 9)
-    expected = reference.nearest(X, None, 5)[1]
-    distances, rows = neighbors.NearestNeighbors().fit(np.vstack([X, np.full(9, 1e200)])).kneighbors()
-    np.testing.assert_array_equal(rows[:-1], expected)
-    np.testing.assert_allclose(distances[-1], 3e200)
+@pytest.mark.parametrize(("size", "reported"), [(1e200, 3e200), (1e300, np.inf), (np.finfo(float).max, np.inf)])
+@pytest.mark.parametrize("n_outliers", [1, 900])
+@pytest.mark.parametrize("n_zeros", [0, 3000])
+def test_astronomical_rows_disturb_no_other(size, reported, n_outliers, n_zeros):
+    X, queries = rows_and_queries("blobs", 30, 20, 9)
+    X = np.vstack([X, np.zeros((n_zeros, 9))])
+    expected = reference.nearest(X, queries, 5)
+    model = neighbors.NearestNeighbors().fit(np.vstack([X, np.full((n_outliers, 9), size)]))
+    distances, rows = model.kneighbors(queries)
+    np.testing.assert_array_equal(rows, expected[1])
+    np.testing.assert_array_equal(distances, np.sqrt(expected[0]))
+    np.testing.assert_allclose(model.kneighbors(queries, len(X) + 1)[0][:, -1], reported)
+
+
+def test_ordinary_queries_of_tiny_rows():
+    model = neighbors.NearestNeighbors(n_neighbors=1).fit(table("normal", 50, 2) * 1e-160)
+    assert model.kneighbors([[3e5, 4e5]])[0].item() == 5e5
+
+
+def test_an_outlier_does_not_flatten_a_high_power():
+    X = table("normal", 200, 2)
+    distances = neighbors.NearestNeighbors(p=50).fit(np.vstack([X, [1e9, 0]])).kneighbors(X)[0]
+    np.testing.assert_allclose(distances, np.sort(cdist(X, X, "minkowski", p=50))[:, :5])
+
+
+def test_under_cosine_rows_with_nothing_in_common_are_at_distance_one(rng):
+    X = rng.random((300, 30)) < 0.1
+    X[:, 0] |= ~X.any(axis=1)
+    distances, rows = neighbors.NearestNeighbors(metric="cosine").fit(X).radius_neighbors(X, 1.0)
+    np.testing.assert_array_equal(np.stack(rows), np.tile(np.arange(300), (300, 1)))
+    np.testing.assert_array_equal(np.stack(distances) == 1, ~(X @ X.T))
+
+
+def test_editing_a_fitted_frame_changes_no_answer():
+    X, queries = rows_and_queries("normal", 50, 9, 3)
+    frame = pd.DataFrame(X)
+    model = neighbors.NearestNeighbors().fit(frame)
+    frame.iloc[:, 0] = 0.0
+    np.testing.assert_array_equal(copy.deepcopy(model).kneighbors(queries)[1], reference.nearest(X, queries, 5)[1])
+
+
+def test_nan_written_into_the_fitted_array_gives_an_error_and_no_crash():
+    X = table("normal", 9, 3)
+    model = neighbors.NearestNeighbors().fit(X)
+    X[:] = np.nan
+    with pytest.raises(ValueError, match="Fit again"):
+        model.kneighbors_graph(np.ones((1, 3)))
+
+
+def test_targets_of_dtype_object_give_floats():
+    X = table("normal", 9, 3)
+    ours, theirs = (model.fit(X, X[:, 0].astype(object)) for model in both("KNeighborsRegressor", weights="distance"))
+    np.testing.assert_allclose(ours.predict(X + 1), theirs.predict(X + 1).astype(float), strict=True)
 
 
 def test_a_radius_includes_the_rows_reported_at_that_very_distance():

@@ -47,14 +47,16 @@ class CodePanels(NamedTuple):
     norms: np.ndarray  # [panel, lane]
 
 
-def fit_frame(X: np.ndarray) -> Frame:
-    """A ball round nearly all of the rows: reaching for outliers would coarsen everyone's codes."""
+def fit_frame(X: np.ndarray, headroom: float = 1.2) -> Frame:
+    """A ball round the bulk of the rows: reaching for outliers would coarsen everyone's codes."""
     sample = sample_rows(X, _SAMPLE_ROWS)
     centre = middle(sample[:: 1 + len(sample) // 100])
     with np.errstate(over="ignore"):
-        offsets = sample - centre
-        squares = np.sort(np.einsum("ij,ij->i", offsets, offsets))
-    radius = min(1.2 * math.sqrt(squares[-1]), 2 * math.sqrt(squares[-1 - len(squares) // 200]))
+        sample -= centre
+        reaches = np.sort(np.sqrt(np.einsum("ij,ij->i", sample, sample)))
+    reaches = reaches[min(reaches.searchsorted(0, "right"), len(reaches) - 1) :]  # copies of the centre say nothing
+    nearly_all, typical = float(reaches[-1 - len(reaches) // 200]), float(reaches[(len(reaches) - 1) // 2])
+    radius = headroom * min(float(reaches[-1]), 2 * nearly_all, 12 * typical)
     # Within these limits, squares that vanish or overflow in float64 cannot undercut a bound.
     radius = min(max(radius, 1e-140), 1e140)
     slack = _slack(X.shape[1], 0.0)

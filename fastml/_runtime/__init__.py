@@ -1,1 +1,1 @@
-"""What every family shares: configuration, fallback, backend choice, compiling and threads."""
+"""What every family shares: configuration, fallback, compiling and threads."""

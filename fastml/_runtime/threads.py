@@ -5,14 +5,17 @@ import multiprocessing
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from contextvars import ContextVar
 from threading import Lock
 
 import joblib
 import numba
 from threadpoolctl import ThreadpoolController
 
-from fastml._runtime.config import config_context, get_config
+from fastml._runtime.config import get_config
+
+_n_jobs: ContextVar[int | None] = ContextVar("fastml_n_jobs", default=None)
 
 
 @functools.cache
@@ -33,17 +36,22 @@ def _outside_limits() -> list[int]:
 
 def thread_count() -> int:
     """The tightest of the limits that the user, the process and joblib have set."""
-    return min(get_config()["n_threads"] or _allowed_cores(), _allowed_cores(), *_outside_limits())
+    ours = [limit for limit in (get_config()["n_threads"], _n_jobs.get()) if limit]
+    return min([_allowed_cores(), *ours, *_outside_limits()])
 
 
-def limited_to(n_jobs: int | None) -> AbstractContextManager:
+@contextmanager
+def limited_to(n_jobs: int | None) -> Iterator[None]:
     """Apply an estimator's `n_jobs` as one more ceiling. Negative values count back from all cores."""
-    if n_jobs is None:
-        return nullcontext()
     if n_jobs == 0:
         raise ValueError("n_jobs == 0 in Parallel has no meaning")
-    ceiling = n_jobs if n_jobs > 0 else max(1, _allowed_cores() + 1 + n_jobs)
-    return config_context(n_threads=min(ceiling, thread_count()))
+    if n_jobs is not None and n_jobs < 0:
+        n_jobs = max(1, _allowed_cores() + 1 + n_jobs)
+    token = _n_jobs.set(min(filter(None, (n_jobs, _n_jobs.get())), default=None))
+    try:
+        yield
+    finally:
+        _n_jobs.reset(token)
 
 
 @contextmanager

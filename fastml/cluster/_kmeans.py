@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from sklearn import cluster as stock
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
@@ -16,7 +16,16 @@ from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_parameter
-from fastml._validation import FLOATS, SPARSE, checked_for_fit, checked_queries, is_plain
+from fastml._validation import (
+    FLOATS,
+    SPARSE,
+    check_array,
+    check_sample_weight,
+    checked_for_fit,
+    checked_queries,
+    is_plain,
+    result_dtype,
+)
 from fastml.cluster._lloyd import Solution, run_lloyd
 from fastml.cluster._problem import Problem, weighted_sum
 from fastml.cluster._seeding import check_enough_rows, seed_rows
@@ -32,10 +41,10 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
-        X = checked_for_fit(self, X, dtype=FLOATS, order="C")
+        X = checked_for_fit(self, X)
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
-        weights = _sklearn.check_sample_weight(sample_weight, X, dtype=X.dtype)
+        weights = check_sample_weight(sample_weight, X, dtype=result_dtype(X))
         random, problem = check_random_state(self.random_state), Problem(X, weights)
         tolerance = self.tol and self.tol * problem.points.mean_variance()
 
@@ -71,7 +80,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "score", reason)(X, y, sample_weight)
         rows, centres, space = _placed(self, X)
-        weights, backend = _sklearn.check_sample_weight(sample_weight, rows), _backends.kmeans()
+        weights, backend = check_sample_weight(sample_weight, rows), _backends.kmeans()
         distances = backend.squared_distances_to(rows, centres, backend.label(rows, centres))
         return -space.restore_unit(np.array([weighted_sum(distances, weights)])).item()
 
@@ -111,7 +120,7 @@ def _first_centres(
     elif isinstance(init, str):
         centres = X[seed_rows(problem.points.start_seeding(), weights, n_clusters, random)]
     elif callable(init):  # scikit-learn shows it the centred rows
-        mean = X.mean(axis=0)
+        mean = X.mean(axis=0, dtype=problem.dtype)
         centres = _checked_centres(init(X - mean, n_clusters, random_state=random), X, n_clusters) + mean
     else:
         centres = _checked_centres(init, X, n_clusters)
@@ -119,7 +128,7 @@ def _first_centres(
 
 
 def _checked_centres(centres: Any, X: np.ndarray, n_clusters: int) -> np.ndarray:
-    centres = check_array(centres, dtype=X.dtype)
+    centres = check_array(centres, dtype=result_dtype(X))
     mismatch = f"The shape of the initial centers {centres.shape} does not match the number of"
     if len(centres) != n_clusters:
         raise ValueError(f"{mismatch} clusters {n_clusters}.")
@@ -145,14 +154,14 @@ def _store(model: Any, best: Solution, problem: Problem) -> None:
             stacklevel=_CALLER,
         )
     model.cluster_centers_, model.labels_, model.n_iter_ = best.centres, best.labels, best.n_iter
-    model.inertia_ = problem.give_squared(best.inertia)
+    model.inertia_ = problem.give_inertia(best.inertia)
     _sklearn.finish_kmeans_fit(model)
 
 
 def _checked_pair(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     """The queries and the centres, which users do replace."""
     check_is_fitted(model, "cluster_centers_")
-    X, centres = checked_queries(model, X, FLOATS), model.cluster_centers_
+    X, centres = checked_queries(model, X), model.cluster_centers_
     centres = centres if is_plain(centres) else check_array(centres, dtype=FLOATS, input_name="cluster_centers_")
     if centres.shape[1] != X.shape[1]:
         raise ValueError(f"X has {X.shape[1]} features, but cluster_centers_ has {centres.shape[1]}.")
@@ -169,4 +178,4 @@ def _distances_to_centres(model: Any, X: Any) -> np.ndarray:
     if reason := _reason_to_fall_back(model, X):
         return original_method(model, "transform", reason)(X)
     X, centres = _checked_pair(model, X)
-    return distance_matrix(X, centres, EUCLIDEAN, np.result_type(X, centres))
+    return distance_matrix(X, centres, EUCLIDEAN, result_dtype(X, centres))

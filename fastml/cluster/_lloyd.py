@@ -30,7 +30,7 @@ def run_lloyd(
     for step in range(max_iter):
         labels_changed = clustering.assign(centres)
         if verbose:
-            print(f"Iteration {step}, inertia {problem.give_squared(problem.inertia(centres, clustering.labels()))}.")
+            print(f"Iteration {step}, inertia {problem.give_inertia(problem.inertia(centres, clustering.labels()))}.")
         previous, centres = centres, _next_centres(problem, clustering, centres)
         moves = centres - previous
         shift = float(np.einsum("ij,ij->", moves, moves))

@@ -1,10 +1,13 @@
 """A k-means problem, in coordinates where float64 centres keep all the digits that matter."""
 
+import math
+
 import numpy as np
 
 from fastml import _backends
 from fastml._geometry import SQUARED_EUCLIDEAN, fit_space
 from fastml._sampling import middle, sample_rows
+from fastml._validation import result_dtype
 
 _OFFSET_PER_SPREAD = 2.0**16  # beyond it, a column is moved to the origin
 
@@ -13,8 +16,14 @@ class Problem:
     """Most data are used as they stand. Only an extreme unit or offset costs a copy."""
 
     def __init__(self, X: np.ndarray, weights: np.ndarray) -> None:
-        self._space, self._dtype = fit_space(SQUARED_EUCLIDEAN, X), X.dtype
-        self.X, self.weights = self._space.place(X), weights.astype(np.float64, copy=False)
+        self._space, self.dtype = fit_space(SQUARED_EUCLIDEAN, X), result_dtype(X)
+        if self._space.may_overflow:
+            raise ValueError(
+                f"X holds values as large as {np.abs(X).max():.3g} beside far smaller ones, and the squares of both "
+                "do not fit in float64. Clip or drop the largest, which are often stand-ins for infinity."
+            )
+        self._weight_exponent = math.frexp(max(weights.max(), -weights.min()))[1]
+        self.X, self.weights = self._space.place(X), np.ldexp(weights, -self._weight_exponent, dtype=np.float64)
         self._origin = _far_origin(self.X)
         if self._origin.any():
             own_copy = not np.may_share_memory(self.X, X)
@@ -27,10 +36,14 @@ class Problem:
         return self._space.place(centres, np.dtype(np.float64)) - self._origin
 
     def give_centres(self, centres: np.ndarray) -> np.ndarray:
-        return np.ldexp(centres + self._origin, -self._space.exponent).astype(self._dtype)
+        return np.ldexp(centres + self._origin, -self._space.exponent).astype(self.dtype)
 
     def give_squared(self, squared_distance: float) -> float:
         return self._space.restore_unit(np.array([squared_distance])).item()
+
+    def give_inertia(self, inertia: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.ldexp(inertia, self._weight_exponent - 2 * self._space.exponent))
 
     def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
         return weighted_sum(self.backend.squared_distances_to(self.X, centres, labels), self.weights)

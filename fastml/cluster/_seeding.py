@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn import cluster as stock
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
 
 from fastml._backends import Seeding
 from fastml._runtime.fallback import accelerates_function, original_function
-from fastml._sklearn import check_sample_weight, validates_like
-from fastml._validation import FLOATS, SPARSE, refuse_oversize
+from fastml._sklearn import validates_like
+from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, refuse_oversize
 from fastml.cluster._problem import Problem
+
+_WITHIN_ROUNDING = 1 + 2.0**-48
 
 
 @accelerates_function(stock.kmeans_plusplus)
@@ -36,7 +38,7 @@ def kmeans_plusplus(
             n_local_trials=n_local_trials,
         )
     refuse_oversize(X)
-    X = check_array(X, dtype=FLOATS, order="C")
+    X = check_array(X, dtype=FLOATS)
     weights = check_sample_weight(sample_weight, X, dtype=X.dtype)
     check_enough_rows(X, n_clusters)
     if x_squared_norms is not None and len(check_array(x_squared_norms, ensure_2d=False)) != len(X):
@@ -68,7 +70,8 @@ def seed_rows(
             trials = np.array([random.choice(len(weights), p=weights / weights.sum())])
         else:
             trials = seeding.draw(random.uniform(size=n_trials))
-        best = int(seeding.score(trials).argmin())
+        potentials = seeding.score(trials)
+        best = int((potentials <= potentials.min() * _WITHIN_ROUNDING).argmax())  # the first of the equally good
         seeding.accept(best)
         chosen[cluster] = trials[best]
     return chosen

@@ -5,14 +5,21 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.metrics import pairwise as stock
-from sklearn.utils.validation import check_array
 
 from fastml._distances import Search, distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Metric, find_metric, unknown_metric
 from fastml._runtime.fallback import accelerates_function, original_function
 from fastml._runtime.threads import limited_to
 from fastml._sklearn import validates_like
-from fastml._validation import SPARSE, is_plain, refuse_oversize
+from fastml._validation import (
+    SPARSE,
+    check_array,
+    check_pairwise_arrays,
+    holds_numbers,
+    is_plain,
+    refuse_oversize,
+    result_dtype,
+)
 
 __all__ = ["euclidean_distances", "pairwise_distances", "pairwise_distances_argmin_min"]
 # scikit-learn gives these in the input's precision, and the rest in float64.
@@ -30,7 +37,7 @@ def euclidean_distances(
     X, Y = _checked_pair(X, Y)
     _check_norms("X", X, X_norm_squared)
     _check_norms("Y", Y, Y_norm_squared)
-    return distance_matrix(X, Y, SQUARED_EUCLIDEAN if squared else EUCLIDEAN, X.dtype)
+    return distance_matrix(X, Y, SQUARED_EUCLIDEAN if squared else EUCLIDEAN, result_dtype(X, Y))
 
 
 @accelerates_function(stock.pairwise_distances)
@@ -48,7 +55,7 @@ def pairwise_distances(
     if known:
         pair = _checked_pair(X, Y, ensure_all_finite)
         if ensure_all_finite is True or all(np.isfinite(each).all() for each in pair):
-            dtype = pair[0].dtype if metric in _KEEP_FLOAT32 else np.dtype(np.float64)
+            dtype = result_dtype(*pair) if metric in _KEEP_FLOAT32 else np.dtype(np.float64)
             with limited_to(n_jobs):
                 return distance_matrix(*pair, known, dtype)
         reason = "the input is not finite"
@@ -68,7 +75,7 @@ def pairwise_distances_argmin_min(
     X, Y = _checked_pair(X, Y)
     queries, candidates = (X, Y) if axis == 1 else (Y, X)
     distances, rows = Search(candidates, known, queries).nearest(queries, 1)
-    return rows.ravel(), distances.ravel().astype(X.dtype if known.cosine else np.float64, copy=False)
+    return rows.ravel(), distances.ravel().astype(result_dtype(X, Y) if known.cosine else np.float64, copy=False)
 
 
 def _metric_or_reason(X: Any, Y: Any, name: Any, parameters: dict) -> tuple[Metric | None, str]:
@@ -82,9 +89,12 @@ def _metric_or_reason(X: Any, Y: Any, name: Any, parameters: dict) -> tuple[Metr
 def _checked_pair(X: Any, Y: Any, ensure_all_finite: bool | str = True) -> tuple[np.ndarray, np.ndarray]:
     refuse_oversize(X, Y)
     Y = X if Y is None else Y
-    if is_plain(X) and (Y is X or (is_plain(Y) and X.dtype == Y.dtype and X.shape[1] == Y.shape[1])):
+    if is_plain(X) and (Y is X or (is_plain(Y) and X.shape[1] == Y.shape[1])):
         return X, Y
-    return stock.check_pairwise_arrays(X, None if Y is X else Y, ensure_all_finite=ensure_all_finite)
+    # Integers stay as they are, as the kernels' one copy is made later.
+    are_numbers = all(isinstance(each, np.ndarray) and holds_numbers(each) for each in (X, Y))
+    dtype = None if are_numbers else "infer_float"
+    return check_pairwise_arrays(X, None if Y is X else Y, dtype=dtype, ensure_all_finite=ensure_all_finite)
 
 
 def _check_norms(name: str, rows: np.ndarray, norms: Any) -> None:

@@ -12,10 +12,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from fastml import _sklearn
 from fastml._distances import Search
-from fastml._geometry import find_metric, unknown_metric
+from fastml._geometry import as_floats, find_metric, unknown_metric
 from fastml._runtime.fallback import original_method, unknown_parameter
 from fastml._runtime.threads import limited_to
-from fastml._validation import SPARSE, as_numbers, checked_for_fit
+from fastml._validation import SPARSE, checked_for_fit
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
@@ -34,7 +34,7 @@ class _Derived:
 def fit(model: Any, X: Any, y: Any) -> Any:
     model._derived = None
     name, parameters = _effective_metric(model)
-    if reason := unknown_parameter(model) or _reason_to_fall_back(X, name, parameters):
+    if reason := unknown_parameter(model) or _reason_to_fall_back(y if issparse(y) else X, name, parameters):
         return original_method(model, "fit", reason)(X, y)
     if is_classifier(model) or is_regressor(model):
         X, y = checked_for_fit(model, X, y, multi_output=True)
@@ -43,7 +43,8 @@ def fit(model: Any, X: Any, y: Any) -> Any:
         X = checked_for_fit(model, X)
     _sklearn.check_algorithm_and_metric(model)
     _check_power(model.algorithm, parameters.get("p", 1))
-    _sklearn.store_fitted_rows(model, as_numbers(X))
+    # As in scikit-learn, the model owns a copy of any rows that are not in C order, such as a data frame's.
+    _sklearn.store_fitted_rows(model, X if X.flags.c_contiguous else as_floats(X))
     model.effective_metric_, model.effective_metric_params_, model.n_samples_fit_ = name, parameters, len(X)
     search_of(model)
     return model

@@ -69,7 +69,9 @@ def predict_shares(model: Any, X: Any) -> np.ndarray | list[np.ndarray]:
 
 def predict_means(model: Any, X: Any) -> np.ndarray:
     def average(values: np.ndarray, weights: np.ndarray | None, _: int) -> np.ndarray:
-        return values.mean(axis=1) if weights is None else (values * weights).sum(axis=1) / weights.sum(axis=1)
+        if weights is None:
+            return values.mean(axis=1)
+        return (values.astype(np.float64, copy=False) * weights).sum(axis=1) / weights.sum(axis=1)
 
     outputs = _predict_outputs(model, X, average)
     return outputs[0] if fitted_targets(model).ndim == 1 else np.stack(outputs, axis=1)

@@ -20,7 +20,7 @@ class Repeats(NamedTuple):
 
 
 def find_repeats(X: np.ndarray) -> Repeats | None:
-    """`None` unless at least half of the rows can go."""
+    """`None` unless so many rows can go that a copy of the rest is small."""
     if len(X) < _FEWEST_ROWS:
         return None
     # If every row had one copy, this sample would hold 32 pairs.
@@ -28,9 +28,10 @@ def find_repeats(X: np.ndarray) -> Repeats | None:
     hashes = np.einsum("ij,j->i", sample, np.random.default_rng(0).random(X.shape[1], X.dtype))
     if len(sample) - len(np.unique(hashes)) < 16:
         return None
+    most_kept = int(len(X) * min(0.5, 0.1 + 2.4 / X.shape[1]))
     table = np.full(1 << len(X).bit_length(), -1, np.int32)
     repeats, count = (
-        Repeats(np.empty(len(X) // 2, np.int32), np.empty(len(X), np.int32)),
+        Repeats(np.empty(most_kept, np.int32), np.empty(len(X), np.int32)),
         np.zeros(1, np.int64),
     )
     _match_rows(1, frozen(X), table, repeats, count)

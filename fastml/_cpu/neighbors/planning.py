@@ -29,7 +29,7 @@ class Plan(NamedTuple):
 
 def plan_codes(X: np.ndarray) -> Plan | None:
     """`None` if codes would not pay."""
-    frame = fit_frame(X)
+    frame = fit_frame(X, headroom=3)  # queries may be more spread out than the rows
     with np.errstate(over="ignore"):
         sample = (sample_rows(X, min(_SAMPLE_ROWS, len(X) // 4)) - frame.centre) * frame.scale
     training, trial = np.array_split(sample.clip(-RADIUS, RADIUS), 2)
