@@ -4,7 +4,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn import cluster as stock
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import cluster
@@ -160,7 +160,7 @@ def test_verbose_output_matches_scikit_learn(capsys, tol):
     assert printed[0] == printed[1]
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     def __init__(self, n_steps):
         self.n_steps, self.scores = n_steps, []
 

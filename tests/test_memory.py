@@ -35,7 +35,7 @@ def check_peak(job, X):
 
 
 @pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
-@pytest.mark.parametrize("shape", [(150_000, 2), (20_000, 100), (200, 20_000)], ids=str)
+@pytest.mark.parametrize("shape", [(150_000, 2), (20_000, 100), (1000, 5000)], ids=str)
 def test_peak_memory(job, shape):
     check_peak(job, table("blobs", *shape))
 

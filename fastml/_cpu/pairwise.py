@@ -40,6 +40,7 @@ def distances(X: np.ndarray, Y: np.ndarray, p: float, dtype: np.dtype, take_root
         plan = _Plan(np.arange(height, dtype=np.int32), sweep, width, first)
         n_chunks = count_chunks(len(X), height) * count_chunks(len(panels), width)
         _fill(n_chunks, for_matrices(p), take_root, frozen(X), panels, plan, out)
+        del panels  # before the next slab is packed
     return out
 
 
