@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._cpu.summaries import largest_magnitude
+from fastml._cpu.passes import largest_magnitude, normalise
 from fastml._sampling import middle, sample_rows
 
 _LOWEST_LOG2, _HIGHEST_LOG2 = -1020, 900  # for the power of a difference; the top leaves room for sums
@@ -154,11 +154,6 @@ def zero_rows(unit_rows: np.ndarray) -> np.ndarray:
 def _unit_rows(X: np.ndarray) -> np.ndarray:
     """One more coordinate puts a row of zeros at right angles to the rest, as scikit-learn has it."""
     unit = np.empty((len(X), X.shape[1] + 1))
-    rows = unit[:, :-1]
-    rows[:] = X
-    largest = np.maximum(rows.max(axis=1), -rows.min(axis=1))
-    unit[:, -1] = largest == 0
-    # Dividing by the largest entry keeps squares in range, and gives exact multiples of a row the same bits.
-    rows /= (largest + unit[:, -1])[:, None]
-    unit /= np.sqrt(np.einsum("ij,ij->i", unit, unit))[:, None]
+    unit[:, :-1] = X
+    normalise(unit)
     return unit

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise
 from sklearn.utils import validation
 
 from fastml import _sklearn
-from fastml._cpu.summaries import largest_magnitude
+from fastml._cpu.passes import largest_magnitude
 
 MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32

@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import cluster as stock
 from sklearn.callback import FitCallback, ProgressBar
 from sklearn.exceptions import ConvergenceWarning
@@ -184,8 +185,11 @@ def test_a_callback_sees_each_step_and_can_stop_the_fit():
     np.testing.assert_allclose(callback.scores, expected)
 
 
-def test_the_progress_bar_runs_to_the_end(capsys):
-    cluster.KMeans(3, n_init=2, random_state=0).set_callbacks(ProgressBar()).fit(table("normal", 200, 3))
+@pytest.mark.parametrize("routing", [False, True])
+def test_the_progress_bar_runs_to_the_end(capsys, routing):
+    model = cluster.KMeans(3, n_init=2, random_state=0).set_callbacks(ProgressBar())
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model.fit(table("normal", 200, 3), sample_weight=np.ones(200))
     assert re.search("KMeans - fit.*100%", capsys.readouterr().out)
 
 

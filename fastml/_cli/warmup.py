@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fastml._cli.timing import timed
-from fastml._cpu import kmeans, pairwise, summaries
+from fastml._cpu import kmeans, pairwise, passes
 from fastml._cpu.codes import fit_frame
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
@@ -35,6 +35,7 @@ def run() -> int:
 
 def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "threads", team_address
+    yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     for dtype in _FLOATS:
         X = np.random.default_rng(0).random((64, 8), dtype)
         yield f"k-means, {dtype}", partial(_cluster, X)
@@ -44,16 +45,14 @@ def _jobs() -> Iterator[tuple[str, Callable]]:
 
 
 def _cluster(X: np.ndarray) -> None:
-    X, centres = np.tile(X, (summaries.FEWEST_VALUES // X.size, 1)), X[:2].astype(np.float64)
-    summaries.largest_magnitude(X)
+    X, centres = np.tile(X, (passes.FEWEST_VALUES // X.size, 1)), X[:2].astype(np.float64)
+    passes.largest_magnitude(X)
     points = kmeans.prepare(X, np.ones(len(X)))
     points.mean_variance()
     seeding = points.start_seeding()
     seeding.accept(int(seeding.score(np.arange(1)).argmin()))
     points.start_clustering(centres).assign(centres)
     kmeans.label(X[:1], centres)
-    wide = np.eye(2, kmeans.FEWEST_FEATURES_FOR_ELKAN)
-    kmeans.prepare(wide.astype(X.dtype), np.ones(2)).start_clustering(wide).assign(wide)
 
 
 def _search_codes(X: np.ndarray) -> None:

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.norms import Dot
+from fastml._cpu.norms import Dot, squared_norm
 from fastml._cpu.simd import Block, take_rows
 from fastml._cpu.target import LANES_32, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, packed, rows_per_chunk, scatter, tile
-from fastml._runtime.compiler import helper, inlined, reordered
+from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._sampling import middle, sample_rows
 
@@ -147,19 +147,11 @@ def _place_in_ball(x: np.ndarray, frame: Frame, point: np.ndarray) -> None:
         value = (x[feature] - frame.centre[feature]) * frame.scale
         value = value if value < RADIUS else RADIUS
         point[feature] = value if value > -RADIUS else -RADIUS
-    norm = _squared_norm(point)
+    norm = squared_norm(point)
     if norm > RADIUS * RADIUS:
         shrink = RADIUS / math.sqrt(norm)
         for feature in range(len(x)):
             point[feature] *= shrink
-
-
-@reordered
-def _squared_norm(point: np.ndarray) -> float:
-    total = 0.0
-    for feature in range(len(point)):
-        total += point[feature] * point[feature]
-    return total
 
 
 @helper

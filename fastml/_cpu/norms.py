@@ -129,3 +129,11 @@ def rough_squared_distance(x: np.ndarray, y: np.ndarray) -> float:
 def clearly_less(a: float, b: float) -> bool:
     """Whether `a < b` in whatever order each was summed. A sum of d squares moves by under d·2⁻⁵² of itself."""
     return a * (1 + 2.0**-20) + 1e-300 < b
+
+
+@reordered
+def squared_norm(point: np.ndarray) -> float:
+    total = 0.0
+    for feature in range(len(point)):
+        total += point[feature] * point[feature]
+    return total

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+import sklearn
 from scipy.sparse import issparse
 from sklearn import cluster as stock
 from sklearn.callback import CallbackSupportMixin
@@ -51,7 +52,9 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         def state_at(centres: np.ndarray) -> dict:
             return {"cluster_centers_": problem.give_centres(centres)}
 
-        metadata = None if sample_weight is None else {"sample_weight": weights}
+        # Under routing, a callback that has not asked for weights would refuse them.
+        unsent = sample_weight is None or sklearn.get_config()["enable_metadata_routing"]
+        metadata = None if unsent else {"sample_weight": weights}
         with Progress.of_fit(self, n_starts, X=X, y=y, metadata=metadata) as fit:
             best = None
             for _ in range(n_starts):

@@ -10,17 +10,6 @@ from tests import reference
 from tests.tables import KINDS, table
 
 
-@pytest.fixture(params=["yinyang", "elkan"])
-def _either_method(request, monkeypatch):
-    """Use this method whatever the shape."""
-    method = {"yinyang": kmeans.Yinyang, "elkan": kmeans.Elkan}[request.param]
-    monkeypatch.setattr(kmeans, "Yinyang", method)
-    monkeypatch.setattr(kmeans, "Elkan", method)
-
-
-either_method = pytest.mark.usefixtures("_either_method")
-
-
 def check_steps(X, weights, centres, n_steps):
     clustering, previous = kmeans.prepare(X, weights).start_clustering(centres), None
     for _ in range(n_steps):
@@ -38,7 +27,6 @@ def check_steps(X, weights, centres, n_steps):
 @pytest.mark.parametrize(
     ("n_features", "n_clusters", "dtype"), [(2, 7, np.float64), (45, 95, np.float64), (5, 300, np.float32)]
 )
-@either_method
 def test_lloyd_steps(rng, kind, n_features, n_clusters, dtype):
     X = table(kind, 1100, n_features, dtype)
     weights = rng.random(len(X)) * (rng.random(len(X)) < 0.9)
@@ -46,7 +34,6 @@ def test_lloyd_steps(rng, kind, n_features, n_clusters, dtype):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@either_method
 def test_any_shape(seed):
     rng = np.random.default_rng(seed)
     n_rows, n_features, n_clusters = (int(2 ** rng.uniform(0, top)) for top in (11, 7, 8))
@@ -55,7 +42,6 @@ def test_any_shape(seed):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@either_method
 def test_bounds_survive_centres_that_jump(rng, kind):
     X = table(kind, 900, 40)
     centres = X[:90].copy()

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from fastml._cpu import pairwise, summaries
+from fastml._cpu import pairwise, passes
 from fastml._cpu.codes import encode, fit_frame, projected_frame
 from fastml._cpu.neighbors.coders import ByteCoder
 from fastml._cpu.tiles import features_per_step, packed
@@ -73,12 +73,12 @@ def test_codes_bound_the_true_distances(rng, kind, n_features):
 @pytest.mark.parametrize("extreme", [-77.5, 77.5, -np.inf, np.nan])
 @pytest.mark.parametrize("position", [0, 700_001, -1])
 def test_largest_magnitude(dtype, extreme, position):
-    X = np.ones((summaries.FEWEST_VALUES // 3 + 5, 3), dtype)
+    X = np.ones((passes.FEWEST_VALUES // 3 + 5, 3), dtype)
     X.flat[position] = extreme
     for view in X, X.T, X[::-1]:
-        np.testing.assert_equal(summaries.largest_magnitude(view), abs(extreme))
+        np.testing.assert_equal(passes.largest_magnitude(view), abs(extreme))
 
 
 def test_column_means():
-    X = table("huge offset", summaries.FEWEST_VALUES // 7 + 1, 7)
-    np.testing.assert_allclose(summaries.column_means(X), X.mean(axis=0), rtol=1e-11)
+    X = table("huge offset", passes.FEWEST_VALUES // 7 + 1, 7)
+    np.testing.assert_allclose(passes.column_means(X), X.mean(axis=0), rtol=1e-11)

@@ -5,19 +5,17 @@ from functools import cached_property
 import numpy as np
 
 from fastml._cpu.codes import Codes, Frame, encode, fit_frame
-from fastml._cpu.kmeans.elkan import Elkan
+from fastml._cpu.kmeans.assignment import Assignment
 from fastml._cpu.kmeans.measuring import label_directly, squared_distances_to
 from fastml._cpu.kmeans.repeats import find_repeats
 from fastml._cpu.kmeans.seeding import Seeding
 from fastml._cpu.kmeans.totals import Totals
-from fastml._cpu.kmeans.yinyang import Yinyang
-from fastml._cpu.summaries import column_means
+from fastml._cpu.passes import column_means
 from fastml._cpu.tiles import frozen
 from fastml._sampling import sample_rows
 
 __all__ = ["label", "prepare", "squared_distances_to"]
 _FEWEST_PAIRS_FOR_CODES = 1 << 14
-FEWEST_FEATURES_FOR_ELKAN = 320
 
 
 class Points:
@@ -57,8 +55,7 @@ class Clustering:
         codes: Codes,
         stand_in: np.ndarray | slice,
     ) -> None:
-        is_wide = X.shape[1] >= max(FEWEST_FEATURES_FOR_ELKAN, len(centres))
-        self._assignment = (Elkan if is_wide else Yinyang)(X, frame, codes, centres)
+        self._assignment = Assignment(X, frame, codes, centres, many_steps=True)
         self._totals, self._stand_in = Totals(X, weights, len(centres)), stand_in
 
     def assign(self, centres: np.ndarray) -> bool:
@@ -80,6 +77,6 @@ def label(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     if len(X) * len(centres) < _FEWEST_PAIRS_FOR_CODES:
         return label_directly(X, centres)
     frame = fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
-    assignment = Yinyang(frozen(X), frame, encode(X, frame), centres, many_steps=False)
+    assignment = Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
     assignment.update(centres)
     return assignment.labels

@@ -1,4 +1,4 @@
-"""What both ways of assigning share: each row's label, a bound on its distance, and how a rival takes it.
+"""Each row's centre, an upper bound on its distance, and how a rival centre takes the row.
 
 Bounds are in code units. An upper bound just taken is at most twice the slack above the truth.
 """

@@ -12,7 +12,7 @@ from fastml._cpu.codes import CodePanels, Codes, code_distances, code_limit
 from fastml._cpu.neighbors.heaps import Heaps
 from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, offer
 from fastml._cpu.neighbors.tree import Tree
-from fastml._cpu.norms import Dot, Norm, accumulate, clearly_less, rough_squared_distance, squared_distance
+from fastml._cpu.norms import Dot, Euclidean, Norm, accumulate, clearly_less, rough_squared_distance
 from fastml._cpu.simd import (
     Block,
     load,
@@ -27,7 +27,9 @@ from fastml._cpu.simd import (
 )
 from fastml._cpu.target import LANES_32, LANES_64, ROWS
 from fastml._cpu.tiles import first_lanes, pack, prefetch_part, prefetch_row, tile
-from fastml._runtime.compiler import inlined, method
+from fastml._runtime.compiler import helper, inlined, method
+
+_SLOT, _ROW, _QUERY = range(3)  # of `Packet.pending`
 
 admit = method("admit")
 reachable = method("reachable")
@@ -139,8 +141,8 @@ class CodedLeaves(NamedTuple):
                     r = lowest_bit(survivors)
                     survivors &= survivors - 1
                     n_pending = _defer(self, packet, packet.listed_slots[first + r], r, rows, n_pending)
-            for i in range(n_pending):
-                _settle(self, packet, heaps, packet.pending[i, 0], packet.pending[i, 1])
+            if n_pending:
+                _settle(self, packet, heaps, n_pending)
             panel += 1
 
 
@@ -171,14 +173,36 @@ def _defer(leaves: CodedLeaves, packet: Packet, slot: int, r: int, rows: np.ndar
         row = rows[lowest_bit(hits)]
         hits &= hits - 1
         prefetch_row(leaves.X, row)
-        packet.pending[n_pending, 0], packet.pending[n_pending, 1] = slot, row
+        packet.pending[_SLOT, n_pending], packet.pending[_ROW, n_pending] = slot, row
         n_pending += 1
     return n_pending
 
 
 @inlined
-def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, slot: int, row: int) -> None:
-    query, point = leaves.queries[packet.queries[slot]], leaves.X[row]
-    if not clearly_less(packet.worst_distance[slot], rough_squared_distance(query, point)):
-        offer(packet, heaps, slot, squared_distance(query, point), row)
-        admit(leaves, packet, slot)
+def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, n_pending: int) -> None:
+    """Measure the survivors roughly, and those that still stand exactly."""
+    pending, count = packet.pending, 0
+    for i in range(n_pending):
+        slot, row = pending[_SLOT, i], pending[_ROW, i]
+        query = packet.queries[slot]
+        pending[_SLOT, count], pending[_ROW, count], pending[_QUERY, count] = slot, row, query
+        rough = rough_squared_distance(leaves.queries[query], leaves.X[row])
+        count += not clearly_less(packet.worst_distance[slot], rough)
+    for first in range(0, count, 3):
+        chosen = first, min(first + 1, count - 1), min(first + 2, count - 1)
+        distances = _measure_three(leaves.queries, leaves.X, pending[_QUERY], pending[_ROW], chosen)
+        for i in range(first, min(first + 3, count)):
+            offer(packet, heaps, pending[_SLOT, i], distances[i - first], pending[_ROW, i])
+            admit(leaves, packet, pending[_SLOT, i])
+
+
+@helper
+def _measure_three(X: np.ndarray, Y: np.ndarray, x_rows: np.ndarray, y_rows: np.ndarray, chosen: tuple) -> tuple:
+    """A sum in feature order waits on each of its terms, so three cost little more than one."""
+    (i, j, k), norm = chosen, Euclidean(2.0)
+    a = b = c = 0.0
+    for feature in range(X.shape[1]):
+        a = accumulate(norm, a, np.float64(X[x_rows[i], feature]), np.float64(Y[y_rows[i], feature]))
+        b = accumulate(norm, b, np.float64(X[x_rows[j], feature]), np.float64(Y[y_rows[j], feature]))
+        c = accumulate(norm, c, np.float64(X[x_rows[k], feature]), np.float64(Y[y_rows[k], feature]))
+    return a, b, c

@@ -27,7 +27,7 @@ class Packet(NamedTuple):
     span: np.ndarray  # for an exact scan: `SPAN` rows, packed
     sums: np.ndarray  # and a tile against each of those panels
     hits: np.ndarray  # for a coded scan: the surviving lanes in each row of a tile
-    pending: np.ndarray  # and the (slot, row) of each survivor of a panel
+    pending: np.ndarray  # and the slot, row and query of each survivor of a panel
 
 
 @allocating
@@ -37,7 +37,7 @@ def new_packet(points: np.ndarray, lane_type: np.ndarray) -> Packet:
     panels = np.empty((PACKET * per_step // width, points.shape[1] // per_step, width), lane_type.dtype)
     span = np.empty((SPAN // LANES_64, points.shape[1], LANES_64), np.float64)
     sums = np.empty((SPAN // LANES_64, ROWS, LANES_64), np.float64)
-    pending, words = np.empty((PACKET * LANES_32, 2), np.int32), np.empty((6, PACKET), np.int32)
+    pending, words = np.empty((3, PACKET * LANES_32), np.int32), np.empty((6, PACKET), np.int32)
     worst_distance = np.empty(PACKET, np.float64)
     return Packet(
         words[0], panels, worst_distance, words[1], words[2], words[3], words[4], span, sums, words[5], pending

@@ -1,5 +1,6 @@
-"""Assignment with a lower bound for each row and group of centres (Yinyang k-means; with one group, Hamerly's).
+"""Give each row its nearest centre, exactly, while measuring as little as possible.
 
+Beside its upper bound, a row has a lower bound for each group of centres (Yinyang k-means; with one group, Hamerly's).
 When centres move, the bounds loosen by as much. Rows whose bounds cross are packed into panels, and tiles of codes
 find their best two centres in that group. Only a close call is measured in float64.
 """
@@ -40,8 +41,8 @@ class _Scratch(NamedTuple):
     leaders: np.ndarray  # [_BEST sum, _SECOND sum or the best's _SLOT, lane]
 
 
-class Yinyang:
-    def __init__(self, X: np.ndarray, frame: Frame, codes: Codes, centres: np.ndarray, many_steps: bool = True) -> None:
+class Assignment:
+    def __init__(self, X: np.ndarray, frame: Frame, codes: Codes, centres: np.ndarray, many_steps: bool) -> None:
         self._rows, self._groups = unassigned(X, frame, codes), group_centres(centres, frame, many_steps)
         self._centres, self.labels = new_centres(centres, self._groups), self._rows.labels
         lower = np.zeros((len(self._centres.group_drift), len(X)), np.float32)

@@ -1,7 +1,10 @@
 """Single passes over a whole matrix, which NumPy would make on one core."""
 
+import math
+
 import numpy as np
 
+from fastml._cpu.norms import squared_norm
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
 from fastml._runtime.tasks import Task, count_chunks
 
@@ -51,3 +54,27 @@ def _sum_columns(chunk: int, size: int, X: np.ndarray, sums: np.ndarray) -> None
             total[feature] += X[row, feature]
     for feature in range(len(total)):
         sums[chunk, feature] = total[feature]
+
+
+def normalise(rows: np.ndarray) -> None:
+    """Give float64 rows unit length, in place. The last column is an output: 1 for a row of zeros, else 0."""
+    size = rows_per_chunk(rows.shape[1])
+    _normalise(count_chunks(len(rows), size), size, rows)
+
+
+@Task
+def _normalise(chunk: int, size: int, rows: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, size, len(rows))
+    last = rows.shape[1] - 1
+    for row in range(start, stop):
+        x, bits = rows[row], 0
+        for feature in range(last):
+            bits = max(bits, int(np.float64(abs(x[feature])).view(np.int64)))
+        largest = np.int64(bits).view(np.float64) if bits else 1.0
+        x[last] = bits == 0
+        # Dividing by the largest entry keeps squares in range, and gives exact multiples of a row the same bits.
+        for feature in range(last):
+            x[feature] /= largest
+        shrink = 1 / math.sqrt(squared_norm(x))
+        for feature in range(last):
+            x[feature] *= shrink
