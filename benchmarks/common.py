@@ -31,7 +31,7 @@ def make_table(kind, n_rows):
 class Benchmark(ABC):
     """Subclasses set `params` with the library first, and define `prepare`, `work` and `score`.
 
-    Each has two sizes, ten times apart, to show how time and memory grow.
+    Two sizes, ten times apart, show how time and memory grow.
     """
 
     timeout = 900

@@ -9,6 +9,7 @@ for that costs three instructions for each index, and stops loops from vectorisi
 """
 
 import functools
+import gc
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -139,3 +140,13 @@ class _WholeProgram(compiler.Compiler):
         super().__init__(*args)
         self.state.library = _Program(self.state.targetctx.codegen(), "entry")
         self.state.library.enable_object_caching()
+
+    def compile_extra(self, function: Callable) -> compiler.CompileResult:
+        """The cycle collector would spend a seventh of the time searching Numba's trees, which are all still alive."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()

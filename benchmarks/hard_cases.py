@@ -1,0 +1,46 @@
+"""Jobs that the bounds help least with."""
+
+import numpy as np
+
+from .common import LIBRARIES, Benchmark, find
+
+
+def _noise(n_rows, n_features):
+    return np.random.default_rng(0).standard_normal((n_rows, n_features), np.float32)
+
+
+def _search(k):
+    return lambda library, X: find(library, "neighbors.NearestNeighbors")(n_neighbors=k).fit(X).kneighbors(X[:500])[0]
+
+
+def _matrix(metric):
+    return lambda library, X: find(library, "metrics.pairwise_distances")(X[:3000], X[3000:], metric)
+
+
+def _cluster(k):
+    return lambda library, X: find(library, "cluster.KMeans")(k, random_state=0, tol=0, max_iter=20).fit(X).inertia_
+
+
+CASES = {
+    "wide cosine matrix": (lambda: _noise(6000, 768), _matrix("cosine")),
+    "wide euclidean matrix": (lambda: _noise(6000, 768), _matrix("euclidean")),
+    "2000 neighbours": (lambda: _noise(20_000, 300), _search(2000)),
+    "all distances tied": (lambda: np.eye(500)[np.random.default_rng(0).integers(500, size=10_000)], _search(5)),
+    "k-means on wide noise": (lambda: _noise(20_000, 768), _cluster(8)),
+    "k-means in far clusters": (lambda: _noise(30_000, 50) + 1e6 * (np.arange(30_000)[:, None] % 3), _cluster(200)),
+}
+
+
+class HardCase(Benchmark):
+    params = (LIBRARIES, list(CASES))
+    param_names = ("library", "case")
+
+    def prepare(self, library, case):
+        make, self.job = CASES[case]
+        self.library, self.X = library, make()
+
+    def work(self):
+        return self.job(self.library, self.X)
+
+    def score(self, result):
+        return np.mean(result)
