@@ -22,6 +22,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 logger = logging.getLogger("fastml")
@@ -74,7 +75,7 @@ class KernelCache(NullCache):
         return [folder / file_name for folder in cache_folders()]
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
+        rtsys.initialize(context)  # all that stored code needs; a full `refresh` would import every part of Numba
         for path in self._paths(signature, context):
             try:
                 entry = path.read_bytes()
