@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml import cluster
 from tests import reference
+from tests.parity import assert_same_error
 from tests.tables import FORMS, KINDS, table
 
 
@@ -114,6 +115,13 @@ def test_a_range_that_no_scale_can_hold_is_refused():
         cluster.KMeans(2).fit(np.nan_to_num([[0], [1], [np.inf]]))
 
 
+def test_a_few_rows_near_zero_keep_their_digits_beside_many_far_off():
+    X = np.full((100_000, 1), 1e20)
+    X[1:4, 0] = 1, 2, 9
+    model = cluster.KMeans(3, init=[[0], [8], [1e20]]).fit(X)
+    assert model.cluster_centers_.ravel().tolist() == [1.5, 9, 1e20]
+
+
 def test_float32_latitude_and_longitude(rng):
     spots = np.array([[51.50, -120.12], [51.51, -120.13], [51.49, -120.135]])
     X = (spots.repeat(50, axis=0) + rng.normal(0, 5e-4, (150, 2))).astype(np.float32)
@@ -214,10 +222,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
 def test_mistakes_get_scikit_learns_errors(mistake):
-    with pytest.raises(ValueError, match=r".") as expected:
-        mistake(stock)
-    with pytest.raises(expected.type, match=f"^{re.escape(str(expected.value))}$"):
-        mistake(cluster)
+    assert_same_error(mistake, cluster, stock)
 
 
 @pytest.mark.parametrize("options", [{"n_clusters": 1, "algorithm": "elkan"}, {"init": ROWS[:8], "n_init": 2}])

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import pickle
 import sys
 from functools import partial
 from pathlib import Path
@@ -119,6 +120,17 @@ def test_public_attributes_are_scikit_learns(prototype):
     assert {name: type(value) for name, value in ours.items()} == {name: type(value) for name, value in theirs.items()}
     for name, value in ours.items():
         assert value == pytest.approx(theirs[name]), name
+
+
+@every_estimator
+def test_a_stored_model_is_a_public_name_and_scikit_learns_state(prototype):
+    """So nothing in it can go out of date with fastml."""
+    model, twin = clone(prototype).fit(X, y), stock_twin(prototype).fit(X, y)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert "._" not in type(model).__module__
+    assert {name for name, value in vars(loaded).items() if value is not None} <= set(vars(twin))
+    ask = "predict" if hasattr(model, "predict") else "kneighbors"
+    np.testing.assert_array_equal(getattr(loaded, ask)(X), getattr(model, ask)(X))
 
 
 @every_estimator

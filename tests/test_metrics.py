@@ -1,11 +1,10 @@
-import re
-
 import numpy as np
 import pytest
 from sklearn import metrics as stock
 
 from fastml import metrics
 from tests import reference
+from tests.parity import assert_same_error
 from tests.tables import FORMS, rows_and_queries, table
 
 METRICS = [
@@ -95,7 +94,4 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
 def test_mistakes_get_scikit_learns_errors(mistake):
-    with pytest.raises(ValueError, match=r".") as expected:
-        mistake(stock)
-    with pytest.raises(expected.type, match=f"^{re.escape(str(expected.value))}$"):
-        mistake(metrics)
+    assert_same_error(mistake, metrics, stock)

@@ -9,6 +9,7 @@ from sklearn import neighbors as stock
 
 from fastml import _distances, neighbors
 from tests import reference
+from tests.parity import assert_same_error
 from tests.tables import FORMS, rows_and_queries, table
 
 METRICS = [
@@ -250,11 +251,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
 def test_mistakes_get_scikit_learns_errors(mistake):
-    with pytest.raises((ValueError, TypeError)) as expected:
-        mistake(stock)
-    with pytest.raises(expected.type) as found:
-        mistake(neighbors)
-    assert str(found.value) == str(expected.value)
+    assert_same_error(mistake, neighbors, stock)
 
 
 @pytest.mark.parametrize(

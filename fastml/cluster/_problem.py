@@ -57,7 +57,7 @@ def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 def _far_origin(X: np.ndarray) -> np.ndarray:
-    """The middle of each column that lies far from zero, and 0 for the rest."""
+    """The middle of each column that lies wholly far from zero, and 0 for the rest."""
     if X.dtype == np.float32:  # its centres already have 29 bits to spare
         return np.zeros(X.shape[1])
     sample = sample_rows(X, 64)
@@ -65,4 +65,9 @@ def _far_origin(X: np.ndarray) -> np.ndarray:
     offsets = np.abs(sample - centre)
     # A column that is constant here is judged by the widest one.
     spread = np.where(offsets.any(axis=0), offsets.max(axis=0), offsets.max())
-    return np.where(np.abs(centre) / _OFFSET_PER_SPREAD > spread, centre, 0.0)
+    origin = np.zeros_like(centre)
+    for column in np.flatnonzero(np.abs(centre) / _OFFSET_PER_SPREAD > spread):
+        ends = np.array([X[:, column].min(), X[:, column].max()]) / centre[column]
+        if ((ends > 0.5) & (ends < 2)).all():  # subtraction is then exact
+            origin[column] = centre[column]
+    return origin

@@ -5,9 +5,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastml._cpu.codes import pack_codes
+from fastml._cpu.neighbors.coded_leaves import CodeBound, CodedLeaves
 from fastml._cpu.neighbors.coders import Coder
+from fastml._cpu.neighbors.exact_leaves import ExactLeaves
 from fastml._cpu.neighbors.heaps import Heaps, empty_heaps
-from fastml._cpu.neighbors.leaves import CodeBound, CodedLeaves, ExactLeaves
 from fastml._cpu.neighbors.ordering import sort_by_row
 from fastml._cpu.neighbors.planning import plan_codes
 from fastml._cpu.neighbors.search import search

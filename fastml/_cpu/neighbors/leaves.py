@@ -1,208 +1,41 @@
-"""The two ways to search a tree. Each says which queries a node can still help, and scans a leaf for them.
+"""What a search asks of either kind of leaves, and what the two share.
 
 A box is tested with the packet's queries in the lanes. A leaf is scanned with its rows in the lanes, so that
 a tile holds only the queries that passed.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fastml._cpu.codes import CodePanels, Codes, code_distances, code_limit
-from fastml._cpu.neighbors.heaps import Heaps
-from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, offer
+from fastml._cpu.neighbors.packets import Packet
 from fastml._cpu.neighbors.tree import Tree
-from fastml._cpu.norms import Dot, Euclidean, Norm, accumulate, clearly_less, rough_squared_distance
 from fastml._cpu.simd import (
     Block,
     load,
     lowest_bit,
-    multiply_add,
-    row_by_row,
     spread,
-    store,
-    take_rows,
-    widen,
-    zero_sums,
 )
-from fastml._cpu.target import LANES_32, LANES_64, ROWS
-from fastml._cpu.tiles import first_lanes, pack, prefetch_part, prefetch_row, tile
-from fastml._runtime.compiler import helper, inlined, method
+from fastml._runtime.compiler import inlined, method
 
-_SLOT, _ROW, _QUERY = range(3)  # of `Packet.pending`
-
-admit = method("admit")
-reachable = method("reachable")
-scan = method("scan")
+admit = method("admit")  # a query, whose entry to beat has changed
+reachable = method("reachable")  # the active queries that a node can still help
+scan = method("scan")  # a leaf, for the listed queries
 
 
 @inlined
-def _nearest_in_box(tree: Tree, node: int, panel: np.ndarray, step: int) -> Block:
+def nearest_in_box(tree: Tree, node: int, panel: np.ndarray, step: int) -> Block:
     low, high = spread(tree.low, node, step, panel), spread(tree.high, node, step, panel)
     return min(max(load(panel, (step, 0)), low), high)
 
 
-class ExactLeaves(NamedTuple):
-    """For any norm: the tree is over the rows themselves, and tiles give the distances that decide.
+@inlined
+def break_ties(tree: Tree, node: int, packet: Packet, tied: int) -> int:
+    """Of the queries that the node can at best tie with, those for which it has a lower row.
 
-    Rows are packed as they are scanned, so the index holds no copy of them.
+    Without this, every copy of a repeated row would visit every other.
     """
-
-    norm: Norm
-    X: np.ndarray
-    queries: np.ndarray
-
-    def admit(self, packet: Packet, slot: int) -> None:
-        pass
-
-    def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
-        # Rounding is monotonic, so the same sum taken to the box is never above that to a row inside it.
-        nearer = within = 0
-        for first in range(0, PACKET, LANES_64):
-            if (active >> first) & first_lanes(LANES_64):
-                panel = packet.panels[first // LANES_64]
-                gap = zero_sums((node,), panel)
-                for step in range(len(panel)):
-                    nearest = _nearest_in_box(tree, node, panel, step)
-                    gap = accumulate(self.norm, gap, load(panel, (step, 0)), nearest)
-                worst = load(packet.worst_distance, (first,))
-                nearer |= (gap < worst) << first
-                within |= (gap <= worst) << first
-        tied = active & within & ~nearer
-        while tied:  # without this, every copy of a repeated row would visit every other
-            slot = lowest_bit(tied)
-            tied &= tied - 1
-            nearer |= (tree.first_row[node] < packet.worst_row[slot]) << slot
-        return active & nearer
-
-    def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
-        for start in range(tree.start[leaf], tree.stop[leaf], SPAN):
-            rows = tree.order[start : min(start + SPAN, tree.stop[leaf])]
-            n_panels = (len(rows) + LANES_64 - 1) // LANES_64
-            for panel in range(n_panels):
-                pack(self.X, rows, panel * LANES_64, packet.span[panel])
-            for first in range(0, count, ROWS):
-                queries = take_rows(packet.listed, first, count)
-                for panel in range(n_panels):
-                    store(packet.sums, (panel, 0, 0), tile(self.norm, self.queries, queries, packet.span[panel]))
-                for r in range(min(ROWS, count - first)):
-                    slot, hits = packet.listed_slots[first + r], 0
-                    for panel in range(n_panels):
-                        hits |= (load(packet.sums, (panel, r, 0)) <= packet.worst_distance[slot]) << panel * LANES_64
-                    hits &= first_lanes(len(rows))
-                    while hits:
-                        hit = lowest_bit(hits)
-                        hits &= hits - 1
-                        offer(packet, heaps, slot, packet.sums[hit // LANES_64, r, hit % LANES_64], rows[hit])
-
-
-class CodeBound(NamedTuple):
-    """How the distances of codes bound the true ones: see `coders.py`."""
-
-    scale: float
-    slack: float
-    mask: int
-
-
-class CodedLeaves(NamedTuple):
-    """For Euclidean distance in many dimensions: the tree is over codes, and only survivors are measured."""
-
-    X: np.ndarray
-    bound: CodeBound
-    panels: CodePanels
-    first_panel: np.ndarray  # of each leaf
-    queries: np.ndarray
-    query_codes: Codes
-
-    def admit(self, packet: Packet, slot: int) -> None:
-        packet.code_limit[slot] = code_limit(self.bound.scale, self.bound.slack, packet.worst_distance[slot])
-
-    def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
-        within = 0
-        for first in range(0, PACKET, LANES_32):
-            if (active >> first) & first_lanes(LANES_32):
-                panel = packet.panels[first // LANES_32]
-                gap = zero_sums((node,), panel)
-                for step in range(len(panel)):
-                    here, nearest = load(panel, (step, 0)), _nearest_in_box(tree, node, panel, step)
-                    outside = max(here - nearest, nearest - here)
-                    gap = multiply_add(outside, outside, gap)
-                within |= (widen(gap) <= load(packet.code_limit, (first,))) << first
-        return active & within
-
-    def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
-        panel, stop = self.first_panel[leaf], tree.stop[leaf]
-        for start in range(tree.start[leaf], stop, LANES_32):
-            rows, n_pending = tree.order[start : min(start + LANES_32, stop)], 0
-            for first in range(0, count, ROWS):
-                prefetch_part(self.panels.values, panel + 1, first // ROWS, PACKET // ROWS)
-                survivors = _filter(self, packet, first, count, panel)
-                while survivors:  # their rows are fetched now, and measured once the other tiles are done
-                    r = lowest_bit(survivors)
-                    survivors &= survivors - 1
-                    n_pending = _defer(self, packet, packet.listed_slots[first + r], r, rows, n_pending)
-            if n_pending:
-                _settle(self, packet, heaps, n_pending)
-            panel += 1
-
-
-@inlined
-def _filter(leaves: CodedLeaves, packet: Packet, first: int, count: int, panel: int) -> int:
-    """Leave a tile's surviving lanes in `packet.hits`, and return a bit for each of its rows that has any."""
-    queries, slots = take_rows(packet.listed, first, count), take_rows(packet.listed_slots, first, count)
-    products = tile(Dot(2.0), leaves.query_codes.values, queries, leaves.panels.values[panel])
-    norms = leaves.query_codes.norms, queries, load(leaves.panels.norms, (panel, 0))
-    hits, found = _within_limit(products, (norms, leaves.bound.mask, packet.code_limit, slots)), 0
-    for r in range(ROWS):
-        packet.hits[r] = hits[r]
-        found |= (hits[r] != 0) << r
-    return found & first_lanes(count - first)
-
-
-@row_by_row
-@inlined
-def _within_limit(products: Block, r: int, shared: tuple) -> int:
-    (norms, queries, panel_norms), mask, limits, slots = shared
-    return (code_distances(products, norms[queries[r]], panel_norms) & mask) <= limits[slots[r]]
-
-
-@inlined
-def _defer(leaves: CodedLeaves, packet: Packet, slot: int, r: int, rows: np.ndarray, n_pending: int) -> int:
-    hits = np.int64(packet.hits[r]) & first_lanes(len(rows))
-    while hits:
-        row = rows[lowest_bit(hits)]
-        hits &= hits - 1
-        prefetch_row(leaves.X, row)
-        packet.pending[_SLOT, n_pending], packet.pending[_ROW, n_pending] = slot, row
-        n_pending += 1
-    return n_pending
-
-
-@inlined
-def _settle(leaves: CodedLeaves, packet: Packet, heaps: Heaps, n_pending: int) -> None:
-    """Measure the survivors roughly, and those that still stand exactly."""
-    pending, count = packet.pending, 0
-    for i in range(n_pending):
-        slot, row = pending[_SLOT, i], pending[_ROW, i]
-        query = packet.queries[slot]
-        pending[_SLOT, count], pending[_ROW, count], pending[_QUERY, count] = slot, row, query
-        rough = rough_squared_distance(leaves.queries[query], leaves.X[row])
-        count += not clearly_less(packet.worst_distance[slot], rough)
-    for first in range(0, count, 3):
-        chosen = first, min(first + 1, count - 1), min(first + 2, count - 1)
-        distances = _measure_three(leaves.queries, leaves.X, pending[_QUERY], pending[_ROW], chosen)
-        for i in range(first, min(first + 3, count)):
-            offer(packet, heaps, pending[_SLOT, i], distances[i - first], pending[_ROW, i])
-            admit(leaves, packet, pending[_SLOT, i])
-
-
-@helper
-def _measure_three(X: np.ndarray, Y: np.ndarray, x_rows: np.ndarray, y_rows: np.ndarray, chosen: tuple) -> tuple:
-    """A sum in feature order waits on each of its terms, so three cost little more than one."""
-    (i, j, k), norm = chosen, Euclidean(2.0)
-    a = b = c = 0.0
-    for feature in range(X.shape[1]):
-        a = accumulate(norm, a, np.float64(X[x_rows[i], feature]), np.float64(Y[y_rows[i], feature]))
-        b = accumulate(norm, b, np.float64(X[x_rows[j], feature]), np.float64(Y[y_rows[j], feature]))
-        c = accumulate(norm, c, np.float64(X[x_rows[k], feature]), np.float64(Y[y_rows[k], feature]))
-    return a, b, c
+    kept = 0
+    while tied:
+        slot = lowest_bit(tied)
+        tied &= tied - 1
+        kept |= (tree.first_row[node] < packet.worst_row[slot]) << slot
+    return kept

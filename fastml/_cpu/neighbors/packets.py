@@ -17,7 +17,7 @@ SPAN = 32  # rows that an exact scan packs at a time
 class Packet(NamedTuple):
     """The vectors have an entry for each of the 64 slots."""
 
-    queries: np.ndarray  # row numbers; the last fills any spare slots
+    queries: np.ndarray  # row numbers
     panels: np.ndarray  # their coordinates in the tree's space, packed
     worst_distance: np.ndarray  # the entry to beat
     worst_row: np.ndarray

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._cpu.neighbors.coded_leaves import CodedLeaves
+from fastml._cpu.neighbors.exact_leaves import ExactLeaves
 from fastml._cpu.neighbors.heaps import Heaps, close_heap, open_heap
-from fastml._cpu.neighbors.leaves import CodedLeaves, ExactLeaves, admit, reachable, scan
+from fastml._cpu.neighbors.leaves import admit, reachable, scan
 from fastml._cpu.neighbors.packets import PACKET, Packet, list_queries, new_packet
 from fastml._cpu.neighbors.tree import LEAF, Tree, nearer_child, sort_by_leaf
 from fastml._cpu.simd import lowest_bit

@@ -1,0 +1,69 @@
+"""Search in float64 tiles alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.neighbors.heaps import Heaps
+from fastml._cpu.neighbors.leaves import break_ties, nearest_in_box
+from fastml._cpu.neighbors.packets import PACKET, SPAN, Packet, offer
+from fastml._cpu.neighbors.tree import Tree
+from fastml._cpu.norms import Norm, accumulate
+from fastml._cpu.simd import (
+    load,
+    lowest_bit,
+    store,
+    take_rows,
+    zero_sums,
+)
+from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.tiles import first_lanes, pack, tile
+
+
+class ExactLeaves(NamedTuple):
+    """For any norm: the tree is over the rows themselves, and tiles give the distances that decide.
+
+    Rows are packed as they are scanned, so the index holds no copy of them.
+    """
+
+    norm: Norm
+    X: np.ndarray
+    queries: np.ndarray
+
+    def admit(self, packet: Packet, slot: int) -> None:
+        pass
+
+    def reachable(self, tree: Tree, node: int, packet: Packet, active: int) -> int:
+        # Rounding is monotonic, so the same sum taken to the box is never above that to a row inside it.
+        nearer = within = 0
+        for first in range(0, PACKET, LANES_64):
+            if (active >> first) & first_lanes(LANES_64):
+                panel = packet.panels[first // LANES_64]
+                gap = zero_sums((node,), panel)
+                for step in range(len(panel)):
+                    nearest = nearest_in_box(tree, node, panel, step)
+                    gap = accumulate(self.norm, gap, load(panel, (step, 0)), nearest)
+                worst = load(packet.worst_distance, (first,))
+                nearer |= (gap < worst) << first
+                within |= (gap <= worst) << first
+        return active & nearer | break_ties(tree, node, packet, active & within & ~nearer)
+
+    def scan(self, tree: Tree, leaf: int, packet: Packet, count: int, heaps: Heaps) -> None:
+        for start in range(tree.start[leaf], tree.stop[leaf], SPAN):
+            rows = tree.order[start : min(start + SPAN, tree.stop[leaf])]
+            n_panels = (len(rows) + LANES_64 - 1) // LANES_64
+            for panel in range(n_panels):
+                pack(self.X, rows, panel * LANES_64, packet.span[panel])
+            for first in range(0, count, ROWS):
+                queries = take_rows(packet.listed, first, count)
+                for panel in range(n_panels):
+                    store(packet.sums, (panel, 0, 0), tile(self.norm, self.queries, queries, packet.span[panel]))
+                for r in range(min(ROWS, count - first)):
+                    slot, hits = packet.listed_slots[first + r], 0
+                    for panel in range(n_panels):
+                        hits |= (load(packet.sums, (panel, r, 0)) <= packet.worst_distance[slot]) << panel * LANES_64
+                    hits &= first_lanes(len(rows))
+                    while hits:
+                        hit = lowest_bit(hits)
+                        hits &= hits - 1
+                        offer(packet, heaps, slot, packet.sums[hit // LANES_64, r, hit % LANES_64], rows[hit])

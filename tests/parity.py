@@ -1,0 +1,10 @@
+import pytest
+
+
+def assert_same_error(mistake, ours, stock):
+    """`mistake(module)` raises the same exception, with the same message, from either module."""
+    with pytest.raises((ValueError, TypeError)) as expected:
+        mistake(stock)
+    with pytest.raises(expected.type) as found:
+        mistake(ours)
+    assert str(found.value) == str(expected.value)
