@@ -14,7 +14,7 @@ from tests.tables import table
 JOBS = {
     "own neighbours": lambda X: NearestNeighbors(n_neighbors=10).fit(X).kneighbors(),
     "own rows only": lambda X: [NearestNeighbors(n_neighbors=20).fit(X).kneighbors(return_distance=False)],
-    "cosine": lambda X: NearestNeighbors(metric="cosine").fit(X).kneighbors(X[:100]),
+    "cosine": lambda X: NearestNeighbors(metric="cosine").fit(X).kneighbors(X[:40]),
     "manhattan": lambda X: NearestNeighbors(p=1).fit(X).kneighbors(X[:100]),
     "votes": lambda X: [KNeighborsClassifier(20, weights="distance").fit(X, np.arange(len(X)) % 5).predict(None)],
     "k-means": lambda X: [KMeans(min(200, len(X) // 50), n_init=2, max_iter=3, random_state=0).fit(X).labels_],

@@ -98,7 +98,7 @@ def packed(matrix: np.ndarray, rows: np.ndarray, dtype: DTypeLike) -> np.ndarray
     span = features_per_step(itemsize)
     width = ROW_BYTES // itemsize
     lanes = width // span
-    panels = _aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
+    panels = aligned_empty((count_chunks(len(rows), lanes), matrix.shape[1] // span, width), dtype)
     per_chunk = rows_per_chunk(lanes * matrix.shape[1])
     _pack_panels(count_chunks(len(panels), per_chunk), per_chunk, lanes, frozen(matrix), rows, panels)
     return panels
@@ -113,7 +113,7 @@ def _pack_panels(
         pack(matrix, rows, panel * lanes, panels[panel])
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """NumPy aligns to 16 bytes, and a load that straddles two cache lines costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _CACHE_LINE, np.uint8)

@@ -68,6 +68,7 @@ def test_ctrl_c_stops_a_search_that_would_outlast_the_timeout(run_python):
     script = """
         import os, signal, threading, numpy as np
         from fastml.neighbors import NearestNeighbors
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         X = np.random.default_rng(0).normal(size=(1_000_000, 32))
         model = NearestNeighbors(n_neighbors=1, p=1).fit(X)
         model.kneighbors(X[:1])

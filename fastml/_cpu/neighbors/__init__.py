@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fastml._cpu.codes import pack_codes
+from fastml._cpu.codes import CodePanels, pack_codes
 from fastml._cpu.neighbors.coded_leaves import CodeBound, CodedLeaves
 from fastml._cpu.neighbors.coders import Coder
 from fastml._cpu.neighbors.exact_leaves import ExactLeaves
@@ -15,13 +15,16 @@ from fastml._cpu.neighbors.search import search
 from fastml._cpu.neighbors.tree import LEAF, build_tree
 from fastml._cpu.norms import minkowski
 from fastml._cpu.target import LANES_32
-from fastml._cpu.tiles import frozen
+from fastml._cpu.tiles import aligned_empty, frozen
+from fastml._runtime.tasks import count_chunks
 
 _FEWEST_FEATURES_FOR_CODES = 7
 _FEWEST_ROWS_FOR_CODES = 512
 _FEWEST_QUERIES_FOR_A_TREE = 32
 _LEAST_WORK_FOR_A_TREE = 1 << 24
 _MOST_VALUES_TO_DEFER = 1 << 16
+_WIDEST_CODES_HELD_TWICE = 64
+_PARTS = 16
 
 
 def prepare(X: np.ndarray, p: float, once: bool) -> "_Index":
@@ -86,7 +89,23 @@ class CodedIndex(_Index):
         leaf = np.repeat(np.arange(len(n_panels)), n_panels)
         starts = tree.start[leaf] + LANES_32 * (np.arange(len(leaf)) - self._first_panel[leaf])
         positions = np.minimum(starts[:, None] + np.arange(LANES_32), tree.stop[leaf, None] - 1)
-        self._panels = pack_codes(codes, tree.order[positions.ravel()])
+        rows = tree.order[positions]
+        if codes.values.shape[1] <= _WIDEST_CODES_HELD_TWICE or X.nbytes + 3 * codes.values.nbytes < 12 * X.size:
+            self._panels = pack_codes(codes, rows.ravel())
+        else:
+            del codes
+            self._panels = self._encode_panels(rows)
+
+    def _encode_panels(self, rows: np.ndarray) -> CodePanels:
+        """Encode the [panel, lane] rows again, a part at a time, to spare the memory of a second set of codes."""
+        size, whole = count_chunks(len(rows), _PARTS), None
+        for start in range(0, len(rows), size):
+            chosen = rows[start : start + size].ravel()
+            part = pack_codes(self._coder.encode(self._X[chosen])[0], np.arange(len(chosen), dtype=np.int32))
+            whole = whole or CodePanels(*(aligned_empty((len(rows), *each.shape[1:]), each.dtype) for each in part))
+            whole.values[start : start + size], whole.norms[start : start + size] = part
+        assert whole
+        return whole
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
         codes, error = self._coder.encode(queries)
