@@ -3,8 +3,9 @@
 Matrices are finite, C-ordered, and float32 or float64. Distances are *reduced*, which is to say before the root.
 """
 
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -81,6 +82,92 @@ class KMeans(Protocol):
         """From each row to `centres[label]`."""
 
 
+LEAF, UNDEFINED = -1, -2  # as a node's child, and as a leaf's feature and threshold
+
+
+class DamagedTreeError(ValueError):
+    def __str__(self) -> str:
+        return "The tree is damaged: a node names a child or a feature that it cannot have."
+
+
+class Rules(NamedTuple):
+    """A tree's parameters, with fractions resolved."""
+
+    criterion: str
+    max_features: int
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    max_leaf_nodes: int  # or 0, to grow depth first
+    random_splits: bool
+    draws_side_first: bool  # that of a random split's missing values, before its threshold
+    weights_are_copies: bool  # a row of weight 3 counts as 3 rows
+    min_weight_leaf: float
+    min_impurity_decrease: float
+
+
+class GrownTree(NamedTuple):
+    nodes: np.ndarray  # records with the fields of scikit-learn's node
+    values: np.ndarray  # [node, output, class]
+    depth: int
+
+
+class Table(Protocol):
+    def precise_features(self) -> np.ndarray:
+        """A mask of those that float32 would harm, and that therefore keep float64."""
+
+
+class Grower(Protocol):
+    def grow(
+        self, rules: Rules, weights: np.ndarray, seed: int, features: np.ndarray | None, on_pause: Callable[[], None]
+    ) -> GrownTree:
+        """The result is valid until the next call. `on_pause` is called several times a second, and may raise."""
+
+
+class Walker(Protocol):
+    """Sends rows down a fixed list of trees. Sums run in the order of the trees."""
+
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        """[row, tree]."""
+
+    def each(self, X: np.ndarray) -> np.ndarray:
+        """[row, tree], the first value of each leaf."""
+
+    def total(self, X: np.ndarray) -> np.ndarray:
+        """[row, value], over the trees."""
+
+    def add_to(self, totals: np.ndarray, X: np.ndarray, rows: np.ndarray) -> None:
+        """`totals[rows] += total(X[rows])`."""
+
+    def votes(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[row, class]. Each tree gives its weight to its likeliest class, and takes it equally from the others."""
+
+
+class Trees(Protocol):
+    """Here matrices may hold NaN, and one for `prepare` may be in Fortran order."""
+
+    def prepare(self, X: np.ndarray, random_splits: bool) -> Table: ...
+
+    def grower(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> Grower:
+        """For one thread. `y` is [output, row]: int32 labels, or float64 targets with one class."""
+
+    def prune(self, tree: GrownTree, alpha: float) -> GrownTree: ...
+
+    def pruning_path(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The alphas at which the tree shrinks, and its leaves' impurity at each."""
+
+    def walker(
+        self, nodes: Sequence[np.ndarray], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]
+    ) -> Walker:
+        """For each tree, `columns` say where in `X` its features are."""
+
+    def paths(self, parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes from the root to each leaf, end to end, and the offsets that part the leaves."""
+
+    def reweight(self, weights: np.ndarray, powers: np.ndarray, rate: float) -> float:
+        """`weights *= exp(rate * powers)`, for float64 or boolean powers. Returns the new sum."""
+
+
 def _family(name: str) -> Any:
     return import_module(f"fastml._{get_config()['device']}.{name}")
 
@@ -95,3 +182,7 @@ def pairwise() -> Pairwise:
 
 def kmeans() -> KMeans:
     return _family("kmeans")
+
+
+def trees() -> Trees:
+    return _family("trees")

@@ -4,13 +4,33 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
+from sklearn.ensemble._bagging import _generate_bagging_indices
+from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap as count_draws
 from sklearn.neighbors._base import _get_weights as neighbor_weights
+from sklearn.tree._tree import NODE_DTYPE as NODE
+from sklearn.tree._tree import TREE_LEAF, Tree
+from sklearn.utils import _align_api_if_sparse as as_configured_sparse
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils._param_validation import validate_params
+from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as refuse_routing
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
-__all__ = ["check_sample_weight", "fit_context", "neighbor_weights"]
+from fastml._backends import DamagedTreeError
+
+__all__ = [
+    "NODE",
+    "as_configured_sparse",
+    "check_sample_weight",
+    "count_draws",
+    "fit_context",
+    "neighbor_weights",
+    "refuse_routing",
+]
+
+_HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
+DRAWS_MISSING_SIDE_FIRST = _HAS_CATEGORIES  # the same release reordered a random split's draws
 
 
 def validates_like(original: Callable) -> Callable:
@@ -45,6 +65,62 @@ def finish_kmeans_fit(estimator: Any) -> None:
     """Set what `get_feature_names_out` and scikit-learn's own `predict` read."""
     estimator._n_features_out = len(estimator.cluster_centers_)
     estimator._n_threads = _openmp_effective_n_threads()
+
+
+def validate_parameters(estimator: Any) -> None:
+    if not get_config()["skip_parameter_validation"]:
+        estimator._validate_params()
+
+
+def store_tree(estimator: Any, n_classes: np.ndarray, nodes: np.ndarray, values: np.ndarray, depth: int) -> None:
+    """Copy the arrays into a new `tree_`."""
+    arguments = [estimator.n_features_in_, n_classes, len(n_classes)]
+    if _HAS_CATEGORIES:
+        arguments.append(np.full(estimator.n_features_in_, -1, np.intp))
+        nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, -1, 0)
+    structure = Tree(*arguments)
+    structure.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    estimator.tree_ = structure
+    _store_no_categories(estimator)
+
+
+def _store_no_categories(estimator: Any) -> None:
+    if _HAS_CATEGORIES:
+        estimator.is_categorical_ = estimator._categorical_counts = None
+        estimator._categorical_encoder = estimator._preprocessor = None
+
+
+def arrays_of(structure: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Views of a `Tree`'s nodes and values."""
+    if structure.node_count > structure.capacity:
+        raise DamagedTreeError
+    state = structure.__getstate__()
+    return state["nodes"], state["values"]
+
+
+def encode_forest_classes(forest: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+    """Set `classes_` and `n_classes_`, as lists. Return the labels' positions, and any weights from `class_weight`."""
+    return forest._validate_y_class_weight(y, weights)
+
+
+def store_forest_sampling(forest: Any, n_rows: int, n_draws: int | None, weights: np.ndarray | None) -> None:
+    """What `estimators_samples_` reads."""
+    forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weights
+    _store_no_categories(forest)
+
+
+def store_bagging_sampling(
+    model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None, seeds: np.ndarray
+) -> None:
+    """What `estimators_samples_` and `draw_bag` read."""
+    model._n_samples, model._max_samples, model._max_features = n_rows, n_draws, n_features
+    model._sample_weight, model._seeds = weights, seeds
+
+
+def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+    """A member's features and rows."""
+    sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples
+    return _generate_bagging_indices(generator, model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight)
 
 
 def start_callbacks(estimator: Any, n_subtasks: int) -> Any:

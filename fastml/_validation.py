@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from sklearn import config_context
 from sklearn.metrics import pairwise
 from sklearn.utils import validation
+from sklearn.utils.multiclass import check_classification_targets
 
 from fastml import _sklearn
 from fastml._cpu.passes import largest_magnitude
@@ -16,13 +17,17 @@ MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for 
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
 FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
 SPARSE = "the input is sparse"
+COLUMN_VECTOR = (
+    "A column-vector y was passed when a 1d array was expected. "
+    "Please change the shape of y to (n_samples,), for example using ravel()."
+)
 
 # The kernels need finite input, so these check for it even under scikit-learn's `assume_finite=True`.
 _always_checking = config_context(assume_finite=False)
 check_array = _always_checking(validation.check_array)
 check_pairwise_arrays = _always_checking(pairwise.check_pairwise_arrays)
 check_sample_weight = _always_checking(_sklearn.check_sample_weight)
-_validate_data = _always_checking(validation.validate_data)
+validate_data = _always_checking(validation.validate_data)
 
 
 def refuse_oversize(*matrices: Any) -> None:
@@ -44,17 +49,26 @@ def checked_for_fit(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
     """`validate_data` for dense input, with or without `y`."""
     refuse_oversize(X)
     plain = is_plain(X)
-    if plain and (not y or _are_plain_targets(y[0], len(X))):
+    if plain and (not y or are_plain_targets(y[0], len(X))):
         vars(estimator).pop("feature_names_in_", None)
         estimator.n_features_in_ = X.shape[1]
         return (X, *y) if y else X
-    checked = _validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
+    checked = validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
     return (_as_numbers(checked[0]), checked[1]) if y else _as_numbers(checked)
 
 
-def _are_plain_targets(y: Any, n_rows: int) -> bool:
+def are_plain_targets(y: Any, n_rows: int) -> bool:
     is_vector = type(y) is np.ndarray and y.shape == (n_rows,)
     return is_vector and (y.dtype.kind in "biu" or (y.dtype.kind == "f" and is_plain(y[None])))
+
+
+def encode_classes(y: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For each column of `y`, its classes, and each label's position among them."""
+    # Few distinct integers are classes beyond doubt, and the full check costs as much as a small fit.
+    if not (y.dtype.kind in "biu" and int(y.max()) - int(y.min()) < len(y) // 2 - 1):
+        check_classification_targets(y)
+    classes = [np.unique(column) for column in y.T]
+    return classes, [own.searchsorted(column) for own, column in zip(classes, y.T, strict=True)]
 
 
 def checked_queries(estimator: Any, X: Any) -> np.ndarray:
@@ -63,7 +77,7 @@ def checked_queries(estimator: Any, X: Any) -> np.ndarray:
     named = hasattr(estimator, "feature_names_in_")
     if not named and is_plain(X) and X.shape[1] == estimator.n_features_in_:
         return X
-    return _as_numbers(_validate_data(estimator, X, reset=False))
+    return _as_numbers(validate_data(estimator, X, reset=False))
 
 
 def holds_numbers(X: np.ndarray) -> bool:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import xlogy
 
 
 def reduced_distances(X, Y, p=2):
@@ -47,3 +48,26 @@ def means(X, weights, labels, n_clusters):
 def potential(X, weights, centre_rows):
     """Each row's weighted squared distance to the nearest of `X[centre_rows]`."""
     return weights * reduced_distances(X, X[centre_rows]).min(axis=1)
+
+
+def impurity(y, weights, criterion):
+    """Of [row, output] targets, as a mean over the outputs."""
+    shares = weights / weights.sum()
+    if criterion in ("gini", "entropy"):
+        classes = [np.bincount(column, shares) for column in y.T]
+        return np.mean([1 - p @ p if criterion == "gini" else -xlogy(p, p).sum() / np.log(2) for p in classes])
+    mean = shares @ y
+    if criterion == "poisson":
+        return (shares @ xlogy(y, y / mean)).mean() if mean.all() else np.inf
+    return (shares @ (y - mean) ** 2).mean()
+
+
+def risk_of_split(goes_left, y, weights, criterion):
+    return sum(weights[side].sum() * impurity(y[side], weights[side], criterion) for side in (goes_left, ~goes_left))
+
+
+def least_risk(X, y, weights, criterion, least_rows=1):
+    """Over every threshold of every feature, with the missing values on either side."""
+    splits = [(x <= level) | (np.isnan(x) & left) for x in X.T for level in np.unique(x) for left in (False, True)]
+    allowed = [split for split in splits if least_rows <= split.sum() <= len(split) - least_rows]
+    return min((risk_of_split(split, y, weights, criterion) for split in allowed), default=np.inf)

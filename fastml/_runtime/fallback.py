@@ -44,7 +44,7 @@ def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], C
     def register(ours: Class) -> Class:
         for name, method in vars(ours).items():
             if inspect.isfunction(method) and not name.startswith("_") and hasattr(stock, name):
-                method.__doc__ = getattr(stock, name).__doc__
+                method.__doc__ = method.__doc__ or getattr(stock, name).__doc__
                 ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(method, getattr(stock, name))
         _UNKNOWN_PARAMETERS[stock] = {
             name: parameter.default
@@ -82,4 +82,14 @@ def original_function(name: str, reason: str) -> Callable:
 
 def original_method(estimator: object, name: str, reason: str) -> Callable:
     """Log the fallback and return scikit-learn's method, bound to `estimator`, or refuse."""
-    return original_function(f"{_stock_class(estimator).__name__}.{name}", reason).__get__(estimator)
+    return original_function(_entry(estimator, name), reason).__get__(estimator)
+
+
+def stock_method(estimator: object, name: str) -> Callable:
+    """scikit-learn's method of a wrapper, which is no fallback: the work is done by the members."""
+    return ACCELERATED[_entry(estimator, name)].original.__get__(estimator)
+
+
+def _entry(estimator: object, name: str) -> str:
+    stock_classes = (cls for cls in type(estimator).__mro__ if cls in _UNKNOWN_PARAMETERS)
+    return next(entry for cls in stock_classes if (entry := f"{cls.__name__}.{name}") in ACCELERATED)

@@ -3,11 +3,12 @@
 import functools
 import multiprocessing
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
-from threading import Lock
+from contextvars import ContextVar, copy_context
+from threading import Event, Lock
+from typing import Any
 
 import joblib
 import numba
@@ -96,6 +97,33 @@ def numba_team_of(n_threads: int) -> Iterator[None]:
 def spare_threads() -> ThreadPoolExecutor:
     """Plain threads, for when Numba's are not safe."""
     return ThreadPoolExecutor(_allowed_cores(), thread_name_prefix="fastml")
+
+
+def map_in_threads(work: Callable[[Any, Callable[[], None]], Any], items: Sequence, most_threads: int) -> Generator:
+    """`work(item, on_pause)` for each item, in order. The threads share out the cores, for the tasks that they start.
+
+    Once the caller closes this, or is interrupted, `on_pause` raises to end the work in hand.
+    """
+    n_cores, abandoned = thread_count(), Event()
+    n_threads = min(n_cores, most_threads)
+
+    def on_pause() -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
+    def run(item: Any) -> Any:
+        with limited_to(n_cores // n_threads):
+            return work(item, on_pause)
+
+    if n_threads <= 1:
+        yield from (work(item, on_pause) for item in items)
+        return
+    context, pool = copy_context(), ThreadPoolExecutor(n_threads, thread_name_prefix="fastml")
+    try:
+        yield from pool.map(lambda item: context.copy().run(run, item), items)
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def _after_fork() -> None:

@@ -8,14 +8,13 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import DataConversionWarning
 from sklearn.neighbors import BallTree, KDTree
-from sklearn.utils.multiclass import check_classification_targets
 
 from fastml import _sklearn
 from fastml._distances import Search
 from fastml._geometry import as_floats, find_metric, unknown_metric
 from fastml._runtime.fallback import original_method, unknown_parameter
 from fastml._runtime.threads import limited_to
-from fastml._validation import SPARSE, checked_for_fit
+from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_classes
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
@@ -107,17 +106,8 @@ def _check_power(algorithm: str, p: float) -> None:
 def _encode_classes(model: Any, y: np.ndarray) -> np.ndarray:
     """Set `classes_` and `outputs_2d_`, and return each label's position among its classes."""
     if y.ndim == 2 and y.shape[1] == 1:
-        warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. "
-            "Please change the shape of y to (n_samples,), for example using ravel().",
-            DataConversionWarning,
-            stacklevel=_CALLER,
-        )
-    columns = y.reshape(len(y), -1)
-    # Few distinct integers are classes beyond doubt, and the full check costs as much as a small fit.
-    if not (y.dtype.kind in "biu" and int(y.max()) - int(y.min()) < len(y) // 2 - 1):
-        check_classification_targets(columns)
-    classes, positions = zip(*(np.unique(column, return_inverse=True) for column in columns.T), strict=True)
+        warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=_CALLER)
+    classes, positions = encode_classes(y.reshape(len(y), -1))
     model.outputs_2d_ = len(classes) > 1
-    model.classes_ = list(classes) if model.outputs_2d_ else classes[0]
+    model.classes_ = classes if model.outputs_2d_ else classes[0]
     return np.stack(positions, axis=1) if model.outputs_2d_ else positions[0]

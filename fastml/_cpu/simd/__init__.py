@@ -5,19 +5,37 @@ rows of `ROW_BYTES` each. Arithmetic on blocks reads like NumPy's and broadcasts
 reordered unless asked to be. A comparison of one row gives an integer with a bit for each lane.
 """
 
-from fastml._cpu.simd.arithmetic import multiply_add, row_by_row, where_less, widen, zero_sums
+from fastml._cpu.simd.arithmetic import (
+    count_above,
+    filled,
+    largest,
+    multiply_add,
+    rough_log,
+    row_by_row,
+    where_less,
+    widen,
+    zero_sums,
+)
 from fastml._cpu.simd.blocks import Block
-from fastml._cpu.simd.memory import load, pack_squares, prefetch, spread, store, take_rows
-from fastml._cpu.simd.scalars import lowest_bit, product_error
+from fastml._cpu.simd.memory import array_at, load, load_word, pack_squares, prefetch, spread, store, take_rows
+from fastml._cpu.simd.scalars import bit_length, choose, lowest_bit, product_error
 
 __all__ = [
     "Block",
+    "array_at",
+    "bit_length",
+    "choose",
+    "count_above",
+    "filled",
+    "largest",
     "load",
+    "load_word",
     "lowest_bit",
     "multiply_add",
     "pack_squares",
     "prefetch",
     "product_error",
+    "rough_log",
     "row_by_row",
     "spread",
     "store",

@@ -1,10 +1,12 @@
 """Arithmetic and comparisons on blocks."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -76,6 +78,7 @@ def _define_unary(function: Callable, emit: Callable) -> None:
 _define_binary(operator.add, _broadcast, _lane_by_lane(_either("fadd", "add")))
 _define_binary(operator.sub, _broadcast, _lane_by_lane(_either("fsub", "sub")))
 _define_binary(operator.mul, _broadcast, _lane_by_lane(_either("fmul", "mul")))
+_define_binary(operator.truediv, _broadcast, _lane_by_lane(ir.IRBuilder.fdiv))
 _define_binary(operator.and_, _broadcast, _lane_by_lane(ir.IRBuilder.and_))
 _define_binary(operator.pow, _broadcast, _lane_by_lane(_llvm("pow")))
 _define_binary(min, _broadcast, _lane_by_lane(keep("<")))
@@ -84,6 +87,61 @@ _define_binary(operator.lt, lambda *_: types.int64, _lane_bits("<"))
 _define_binary(operator.le, lambda *_: types.int64, _lane_bits("<="))
 _define_unary(abs, _lane_by_lane(_llvm("fabs")))
 _define_unary(math.sqrt, _lane_by_lane(_llvm("sqrt")))
+
+
+@intrinsic
+def filled(_: Any, value: Any) -> Any:
+    """A row with `value` in every lane."""
+    return BlockType(value, 1)(value), _lane_by_lane(lambda _, register: register)
+
+
+@intrinsic
+def largest(_: Any, row: Any) -> Any:
+    """The greatest of a row's lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        greater = functools.partial(keep(">"), builder)
+        register = functools.reduce(greater, cgutils.unpack_tuple(builder, args[0]))
+        while (count := register.type.count) > 1:
+            register = greater(*(shuffle(builder, register, range(at, at + count // 2)) for at in (0, count // 2)))
+        return builder.extract_element(register, I64(0))
+
+    return row.dtype(row), emit
+
+
+@intrinsic
+def count_above(_: Any, counts: Any, a: Any, b: Any) -> Any:
+    """`counts + (a > b)`, for integers."""
+
+    def add(builder: Any, counts: Any, a: Any, b: Any) -> Any:
+        return builder.sub(counts, builder.sext(compare(builder, ">", a, b), counts.type))
+
+    return counts(counts, a, b), _lane_by_lane(add)
+
+
+@intrinsic
+def rough_log(_: Any, block: Any) -> Any:
+    """The natural logarithm of positive, normal float64 values, to within 1e-12. Of zero, it is finite."""
+
+    def log(builder: Any, x: Any) -> Any:
+        words = ir.VectorType(I64, x.type.count)
+
+        def bits(value: float) -> Any:
+            return words(int(np.float64(value).view(np.int64)))
+
+        # x = m 2^e, with m between the roots of 1/2 and 2.
+        shifted = builder.add(builder.bitcast(x, words), builder.sub(bits(1.0), bits(0.5**0.5)))
+        m = builder.bitcast(builder.add(builder.and_(shifted, words(2**52 - 1)), bits(0.5**0.5)), x.type)
+        e = builder.bitcast(builder.or_(builder.lshr(shifted, words(52)), bits(2.0**52)), x.type)
+        e = builder.fsub(e, x.type(2.0**52 + 1023))
+        # log m = 2 atanh z, as a series.
+        z = builder.fdiv(builder.fsub(m, x.type(1.0)), builder.fadd(m, x.type(1.0)))
+        square, series = builder.fmul(z, z), x.type(2 / 13)
+        for power in range(11, 0, -2):
+            series = _llvm("fmuladd")(builder, series, square, x.type(2 / power))
+        return _llvm("fmuladd")(builder, series, z, builder.fmul(e, x.type(math.log(2))))
+
+    return block(block), _lane_by_lane(log)
 
 
 def _pair_products(builder: Any, a: Any, b: Any) -> Any:

@@ -57,6 +57,33 @@ def store(_: Any, array: Any, index: Any, block: Any) -> Any:
     return types.void(array, types.UniTuple(types.int64, array.ndim), block), emit
 
 
+@intrinsic
+def load_word(_: Any, array: Any, index: Any) -> Any:
+    """The int64 that starts at any `index` of an array of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], [args[1]], 8)
+        return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
+
+    return types.int64(array, types.int64), emit
+
+
+@intrinsic
+def array_at(_: Any, address: Any, length: Any, like: Any) -> Any:
+    """The vector that lies at an address, with the type of `like`. Something else must keep it alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, size = (
+            context.make_array(like)(context, builder),
+            I64(context.get_abi_sizeof(context.get_data_type(like.dtype))),
+        )
+        array.data, array.nitems, array.itemsize = builder.inttoptr(args[0], array.data.type), args[1], size
+        array.shape, array.strides = cgutils.pack_array(builder, [args[1]]), cgutils.pack_array(builder, [size])
+        return array._getvalue()
+
+    return like(types.int64, types.int64, like), emit
+
+
 def _step_type(context: Any, array: Any) -> tuple[Any, int]:
     """What one step of a row is read as, and how many elements that is. Integers go four bytes at a time."""
     if isinstance(array.dtype, types.Integer):

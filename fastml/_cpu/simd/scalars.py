@@ -20,6 +20,28 @@ def product_error(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def bit_length(_: Any, value: Any) -> Any:
+    """As Python's `int.bit_length`, with 64 for a negative value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen if condition else other` for integers, with no branch to mispredict."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        selection = builder.select(*args)
+        selection.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return selection
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)

@@ -1,0 +1,10 @@
+"""Exact trees: features become integer keys once, coarse bins discard most cuts, and the rest are settled in full."""
+
+from fastml._cpu.trees.boosting import reweight
+from fastml._cpu.trees.encoding import encode as prepare
+from fastml._cpu.trees.grower import Grower as grower
+from fastml._cpu.trees.pruning import prune, pruning_path
+from fastml._cpu.trees.walking import Walker as walker
+from fastml._cpu.trees.walking import paths
+
+__all__ = ["grower", "paths", "prepare", "prune", "pruning_path", "reweight", "walker"]

@@ -1,0 +1,108 @@
+"""Judge the cuts between consecutive bins of rows: tally, accumulate, screen, and settle the near-winners."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.simd import filled, largest, load, lowest_bit, store
+from fastml._cpu.target import LANES_64
+from fastml._cpu.tiles import first_lanes
+from fastml._cpu.trees.gains import screen, settle
+from fastml._cpu.trees.node import ENTROPY, WEIGHT, Node
+from fastml._cpu.trees.table import Record
+from fastml._runtime.compiler import helper, inlined
+
+# Of candidates that tie, the one with the least (turn, cut) wins, as scikit-learn would meet it first.
+SPLIT = np.dtype(
+    {
+        "names": ["merit", "floor", "fall", "left_weight", "threshold", "turn", "cut"],
+        "formats": [np.float64] * 5 + [np.int64] * 2,
+        "itemsize": 128,  # each thread writes to its own
+    }
+)
+
+
+class Bins(NamedTuple):
+    best: Record  # so far. Its `floor` is the screened gain below which nothing can beat it.
+    tallies: np.ndarray  # [channel, bin], all zero between uses
+    sums: np.ndarray  # [channel, column]
+    gains: np.ndarray  # by bin
+    cuts: np.ndarray  # the last key of each bin
+    left: np.ndarray  # by channel
+    right: np.ndarray
+
+
+@inlined
+def forget(best: Record) -> None:
+    best.merit, best.floor, best.turn = -math.inf, -np.finfo(np.float64).max, -1
+
+
+@helper
+def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, count: int, low: int, shift: int) -> None:
+    """Add each of the node's rows to the bin that its key gives."""
+    for entry in range(len(node.slots)):
+        slots, amounts = node.slots[entry], node.amounts[entry]
+        for i in range(count):
+            tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
+
+
+@inlined
+def tally_row(node: Node, tallies: np.ndarray, position: int, bin_number: int) -> None:
+    for entry in range(len(node.slots)):
+        tallies[node.slots[entry, position], bin_number] += node.amounts[entry, position]
+
+
+@helper
+def judge(node: Node, rules: Record, bins: Bins, n_bins: int, turn: int, base: int, first: int) -> None:
+    """Try a cut after each bin. Their sums go to the columns after `first`, on top of those in column `base`."""
+    _accumulate(node, rules, bins, n_bins, base, first)
+    most = filled(-math.inf)
+    for start in range(0, n_bins, LANES_64):
+        gains = screen(node, rules, bins.sums, first + 1 + start)
+        store(bins.gains, (start,), gains)
+        most = max(most, gains)
+    best, gain = bins.best, largest(most)
+    if gain < best.floor:
+        return
+    best.floor = max(best.floor, gain - node.summary.margin)
+    for start in range(0, n_bins, LANES_64):
+        is_filled = load(bins.sums, (WEIGHT, first + start)) < load(bins.sums, (WEIGHT, first + start + 1))
+        lanes = ~(load(bins.gains, (start,)) < best.floor) & is_filled & first_lanes(n_bins - start)
+        while lanes:
+            _offer(node, rules, bins, first + 1 + start + lowest_bit(lanes), turn, bins.cuts[start + lowest_bit(lanes)])
+            lanes &= lanes - 1
+
+
+@inlined
+def _accumulate(node: Node, rules: Record, bins: Bins, n_bins: int, base: int, first: int) -> None:
+    """The last sums also fill out their row of lanes."""
+    summary, sums, tallies = node.summary, bins.sums, bins.tallies
+    for at in range(summary.n_tallied):
+        channel = node.channels[at]
+        running = int(sums[channel, base])
+        sums[channel, first] = running
+        for start in range(0, n_bins, LANES_64):
+            for lane in range(LANES_64):
+                running += tallies[channel, start + lane]
+                sums[channel, first + 1 + start + lane] = running
+            store(tallies, (channel, start), filled(np.int64(0)))
+    if rules.criterion <= ENTROPY:  # the classes of one output hold all the weight
+        sums[WEIGHT, first] = sums[WEIGHT, base]
+        for column in range(first + 1, first + 1 + n_bins, LANES_64):
+            weight = filled(0.0)
+            for at in range(summary.first_target, node.output_ends[0]):
+                weight = weight + load(sums, (node.channels[at], column))
+            store(sums, (WEIGHT, column), weight)
+
+
+@inlined
+def _offer(node: Node, rules: Record, bins: Bins, column: int, turn: int, cut: int) -> None:
+    best, left, right = bins.best, bins.left, bins.right
+    for at in range(node.summary.first_target - 1, node.summary.n_tallied):
+        channel = node.channels[at] if at >= node.summary.first_target else WEIGHT
+        left[channel] = int(bins.sums[channel, column])
+        right[channel] = node.totals[channel] - left[channel]
+    merit, fall = settle(node, rules.criterion, left, right)
+    if merit > best.merit or (merit == best.merit and turn == best.turn and cut < best.cut):
+        best.merit, best.fall, best.left_weight, best.turn, best.cut = merit, fall, left[WEIGHT], turn, cut

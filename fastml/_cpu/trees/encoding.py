@@ -1,0 +1,171 @@
+"""Make a table from `X`, once for all the trees of a fit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.simd import bit_length
+from fastml._cpu.sorting import MOST_DIGITS, radix_sort
+from fastml._cpu.tiles import chunk_range, frozen
+from fastml._cpu.trees.table import COLUMN, LAST_KEY, NEAR, UNLISTED, Record, Table, are_near, as_seen, given_value
+from fastml._runtime.compiler import helper
+from fastml._runtime.tasks import Task, count_chunks
+
+_ROWS_PER_LISTED_LEVEL = 8  # so keys and levels together stay smaller than X in float32
+_COARSEST_STEP = 1e-4  # of the interquartile range, beyond which float32 would lose a column's splits
+_MOST_SLOT_BITS = 13
+_VALUES_PER_CHUNK = 1 << 18
+_SIGN = -(2**63)
+_MIXER = 0x2545F4914F6CDD1D
+
+
+class _Entries(NamedTuple):
+    """A column's values, each once if they are few. Until they are sorted, `codes[e]` is that of entry e."""
+
+    codes: np.ndarray  # float64 bits that order as unsigned integers
+    names: np.ndarray  # which entry each code is
+    of_row: np.ndarray  # each row's entry
+    ranks: np.ndarray  # of each entry
+
+
+def encode(X: np.ndarray, random_splits: bool) -> Table:
+    """`X` is float32 or float64, contiguous in either order, and holds no infinity."""
+    n_rows, n_columns = X.shape
+    room = np.full(n_columns, n_rows // _ROWS_PER_LISTED_LEVEL)
+    table = _encode_with_room(X, room, random_splits)
+    if random_splits and (short := table.columns["precise"] & (table.columns["levels"] == UNLISTED)).any():
+        table = _encode_with_room(X, np.where(short, n_rows, room), random_splits)
+    return table
+
+
+def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> Table:
+    """Each column has room for the widest keys and for some levels. Pages that are never written cost nothing."""
+    n_rows, n_columns = X.shape
+    row_step, column_step = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
+    words = n_rows * n_rows.bit_length() // 64 + 2
+    columns = np.zeros(n_columns, COLUMN)
+    columns["source"], columns["start"] = np.arange(n_columns) * column_step, np.arange(n_columns) * words * 8
+    columns["levels"] = np.cumsum(room) - room
+    singles, doubles = (frozen(X.ravel("K") if X.dtype == kind else np.empty(0, kind)) for kind in ("f4", "f8"))
+    packed = np.zeros(n_columns * words, np.int64)
+    table = Table(columns, packed.view(np.uint8), np.empty(room.sum()), singles, doubles, row_step)
+    size = count_chunks(_VALUES_PER_CHUNK, n_rows)
+    _encode(count_chunks(n_columns, size), size, table, n_rows, room, random_splits, packed)
+    return table
+
+
+@Task
+def _encode(
+    chunk: int, size: int, table: Table, n_rows: int, room: np.ndarray, random_splits: bool, packed: np.ndarray
+) -> None:
+    entries = _Entries(
+        np.empty(n_rows, np.int64), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
+    )
+    spare, starts = (np.empty(n_rows, np.int64), entries.ranks), np.empty(MOST_DIGITS, np.int32)
+    slots = np.empty(1 << min(bit_length(n_rows) + 2, _MOST_SLOT_BITS), np.int32)
+    first, end = chunk_range(chunk, size, len(room))
+    for feature in range(first, end):
+        column = table.columns[feature]
+        count = _list_entries(table, column, entries, spare[0], slots)
+        radix_sort(entries.codes, entries.names, count, spare, starts)
+        _rank(table, column, entries, count, room[feature], spare[0])
+        if random_splits and column.levels == UNLISTED:
+            column.bits, column.missing, column.reach = 0, LAST_KEY, LAST_KEY
+        else:
+            _pack(column, entries, packed)
+
+
+@helper
+def _code(value: float) -> int:
+    bits = np.float64(value + 0.0).view(np.int64)  # -0.0 becomes 0.0
+    return bits ^ (bits >> 63 | _SIGN) if value == value else -1
+
+
+@helper
+def _value(code: int) -> float:
+    return np.int64(code ^ (~code >> 63 | _SIGN)).view(np.float64)
+
+
+@helper
+def _list_entries(table: Table, column: Record, entries: _Entries, codes: np.ndarray, slots: np.ndarray) -> int:
+    """Find repeats with a small hash table. If it fills, every row is an entry of its own."""
+    for row in range(len(codes)):
+        codes[row] = _code(given_value(table, column, row))
+    for slot in range(len(slots)):
+        slots[slot] = -1
+    count, mask = 0, len(slots) - 1
+    for row in range(len(codes)):
+        slot = (codes[row] ^ codes[row] >> 32) * _MIXER >> (64 - _MOST_SLOT_BITS) & mask
+        while slots[slot] >= 0 and entries.codes[slots[slot]] != codes[row]:
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            if 4 * count > len(slots):
+                for each in range(len(codes)):
+                    entries.codes[each], entries.names[each], entries.of_row[each] = codes[each], each, each
+                return len(codes)
+            slots[slot], entries.codes[count], entries.names[count] = count, codes[row], count
+            count += 1
+        entries.of_row[row] = slots[slot]
+    return count
+
+
+@helper
+def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int, spare: np.ndarray) -> None:
+    """Rank the sorted entries, and fill in the column."""
+    n_present, n_distinct = 0, 0
+    while n_present < count and entries.codes[n_present] != -1:
+        spare[n_distinct] = entries.codes[n_present]
+        n_distinct += n_present == 0 or entries.codes[n_present] != entries.codes[n_present - 1]
+        n_present += 1
+    column.precise = _needs_full_precision(column, spare, n_distinct)
+    n_levels = reach = behind = 0
+    for i in range(n_present):
+        value = as_seen(column, _value(entries.codes[i]))
+        if n_levels == 0 or value != _value(spare[n_levels - 1]):
+            while behind < n_levels and not are_near(column, _value(spare[behind]), value):
+                behind += 1
+            reach, spare[n_levels] = max(reach, n_levels - behind), _code(value)
+            n_levels += 1
+        entries.ranks[entries.names[i]] = n_levels - 1
+    for i in range(n_present, count):
+        entries.ranks[entries.names[i]] = n_levels
+    column.missing, column.has_missing, column.reach = n_levels, n_present < count, reach
+    column.bits = max(1, bit_length(n_levels - 1 + column.has_missing))
+    if n_levels > room:
+        column.levels = UNLISTED
+    else:
+        for level in range(n_levels):
+            table.levels[column.levels + level] = _value(spare[level])
+
+
+@helper
+def _needs_full_precision(column: Record, distinct: np.ndarray, count: int) -> bool:
+    """Whether scikit-learn would merge distinct values, by a step that is coarse for their spread."""
+    i = 1
+    while i < count and not are_near(column, _value(distinct[i - 1]), _value(distinct[i])):
+        i += 1
+    if i >= count:
+        return False
+    median = np.float32(abs(_quantile(distinct, count, 0.5)))
+    step = np.int32(np.float32(median).view(np.int32) + 1).view(np.float32) - median
+    return max(step, NEAR) > _COARSEST_STEP * (_quantile(distinct, count, 0.75) - _quantile(distinct, count, 0.25))
+
+
+@helper
+def _quantile(distinct: np.ndarray, count: int, share: float) -> float:
+    place = share * (count - 1)
+    below, above = _value(distinct[int(place)]), _value(distinct[int(place) + 1])
+    return below + (above - below) * (place - int(place))
+
+
+@helper
+def _pack(column: Record, entries: _Entries, packed: np.ndarray) -> None:
+    at, bits, word, used = column.start // 8, column.bits, 0, 0
+    for entry in entries.of_row:
+        key = np.int64(entries.ranks[entry])
+        word |= key << used
+        used += bits
+        if used >= 64:
+            packed[at], at, used = word, at + 1, used - 64
+            word = key >> (bits - used)
+    packed[at] = word

@@ -1,0 +1,190 @@
+"""Drive the growth of trees from Python: own the arrays, and resume the kernel until each tree is finished."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastml._backends import GrownTree, Rules
+from fastml._cpu.sorting import MOST_DIGITS
+from fastml._cpu.target import LANES_32, LANES_64
+from fastml._cpu.tiles import frozen
+from fastml._cpu.trees.bins import SPLIT, Bins
+from fastml._cpu.trees.draws import Draws
+from fastml._cpu.trees.frontier import BUD
+from fastml._cpu.trees.growth import FINISHED, FULL, SHARING, SHOOT, STATE, Growth, advance
+from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, GINI, POISSON, SQUARED_ERROR, SUMMARY, Node, Targets
+from fastml._cpu.trees.search import FEW_ROWS, Scratch, search
+from fastml._cpu.trees.table import Table
+from fastml._runtime.compiler import helper
+from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.threads import thread_count
+
+_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
+_MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
+_LEAST_SHARED = 1 << 16  # keys, in a node that is worth waking the other threads for
+_KEYS_PER_LAUNCH = 1 << 25  # for each thread, so that Ctrl-C is seen within a huge node
+_FIRST_OUTPUT_BYTES = 1 << 26
+_PADDING = 2 * LANES_32  # for whole vectors to be read, and to keep threads' arrays apart
+
+_RULES = np.dtype(
+    [(name, np.int64) for name in Rules._fields if name not in ("min_weight_leaf", "min_impurity_decrease")]
+    + [("min_weight_leaf", np.float64), ("min_impurity_decrease", np.float64)]
+    + [("whole_weights", np.bool_), ("whole_targets", np.bool_)]
+)
+
+
+def _record(dtype: np.dtype, **fields: Any) -> Any:
+    record = np.zeros(1, dtype)[0]
+    for name, value in fields.items():
+        record[name] = value
+    return record
+
+
+class Grower:
+    """Grows trees on one table, one at a time, and reuses its arrays. `y` is [output, row]."""
+
+    def __init__(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> None:
+        self._table, (n_outputs, n_rows) = table, y.shape
+        n_channels = FIRST_TARGET + n_outputs * n_classes
+        if y.dtype.kind == "f":
+            self._y, self._whole_targets = (np.empty((0, 0), np.int32), frozen(y)), _are_whole(y.ravel())
+        else:
+            first_channels = np.arange(FIRST_TARGET, n_channels, n_classes, dtype=np.int32)
+            self._y, self._whole_targets = (y + first_channels[:, None], frozen(np.empty((0, 0)))), False
+        n_entries = n_outputs + 2  # a weight and a count may be needed too
+        self._node = Node(
+            summary=_record(SUMMARY),
+            slots=np.empty((n_entries, n_rows), np.int32),
+            amounts=np.empty((n_entries, n_rows), np.int64),
+            totals=np.zeros(n_channels, np.int64),
+            floors=np.zeros(n_channels),
+            channels=np.zeros(n_channels + 1, np.int64),
+            output_ends=np.zeros(n_outputs, np.int64),
+        )
+        self._n_threads = thread_count() if n_rows * len(table.columns) >= _LEAST_SHARED else 1
+        self._scratch = _scratch_for_each(self._n_threads, n_rows, n_channels)
+        capacity = min(2 * n_rows, count_chunks(_FIRST_OUTPUT_BYTES, node_dtype.itemsize + 8 * n_channels))
+        self._growth = Growth(
+            state=None,
+            rules=None,
+            rows=np.empty(n_rows, np.int32),
+            shoots=np.empty(n_rows + 1, SHOOT),
+            buds=np.empty(0, BUD),
+            splits=np.zeros(self._n_threads, SPLIT),
+            nodes=np.zeros(capacity, node_dtype),
+            values=np.empty((capacity, n_outputs, n_classes)),
+        )
+
+    def grow(
+        self, rules: Rules, weights: np.ndarray, seed: int, features: np.ndarray | None, on_pause: Callable[[], None]
+    ) -> GrownTree:
+        table = self._table if features is None else self._table._replace(columns=self._table.columns[features])
+        n_entries = len(self._node.output_ends) + bool(self._y[1].size) + (rules.min_samples_leaf > 1)
+        node = self._node._replace(slots=self._node.slots[:n_entries], amounts=self._node.amounts[:n_entries])
+        others = table, Targets(*self._y, frozen(weights)), node, Draws.start(seed, len(table.columns)), self._scratch
+        growth = self._start(rules, weights)
+        state = growth.state
+        while True:
+            _work(1, 0, 0, 0, growth, *others)
+            if state["status"] == FINISHED:
+                return GrownTree(
+                    growth.nodes[: state["n_nodes"]], growth.values[: state["n_nodes"]], int(state["depth"])
+                )
+            if state["status"] == FULL:
+                self._growth = growth = growth._replace(nodes=_doubled(growth.nodes), values=_doubled(growth.values))
+            elif state["status"] == SHARING:
+                n_trials, n_threads = int(state["n_trials"]), self._n_threads
+                size = n_threads * count_chunks(_KEYS_PER_LAUNCH, int(state["count"]))
+                for first in range(0, n_trials, size):
+                    _work(
+                        min(n_threads, n_trials - first), first, min(first + size, n_trials), n_threads, growth, *others
+                    )
+                    on_pause()
+            on_pause()
+
+    def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
+        least_shared = _LEAST_SHARED if self._n_threads > 1 else _KEYS_PER_LAUNCH
+        fields = rules._asdict() | {"criterion": _CRITERIA[rules.criterion], "whole_targets": self._whole_targets}
+        return self._growth._replace(
+            state=_record(STATE, n_leaves=1, least_shared=least_shared),
+            rules=_record(_RULES, **fields),
+            buds=np.empty(min(rules.max_leaf_nodes, len(weights)) + 2, BUD),
+        )
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(values[0] == np.rint(values[0]) and (values == np.rint(values)).all())
+
+
+def _doubled(array: np.ndarray) -> np.ndarray:
+    larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int) -> tuple:
+    """The arrays of `Scratch`, with a first axis for the threads."""
+    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), FEW_ROWS)
+    return (
+        np.zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
+        np.zeros((n_threads, n_channels, 2 * (n_bins + _PADDING))),
+        np.zeros((n_threads, n_bins + _PADDING)),
+        np.zeros((n_threads, n_bins), np.int32),
+        np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
+        np.empty((n_threads, 5, n_rows + _PADDING), np.int32),
+        np.zeros((n_threads, MOST_DIGITS), np.int32),
+    )
+
+
+@Task
+def _work(
+    thread: int,
+    first: int,
+    end: int,
+    n_threads: int,
+    growth: Growth,
+    table: Table,
+    targets: Targets,
+    node: Node,
+    draws: Draws,
+    arrays: tuple,
+) -> None:
+    """Advance the growth, or search a thread's share of trials `first` to `end`. As one task, they compile once."""
+    tallies, sums, gains, cuts, sides, lists, counts = arrays
+    state = growth.state
+    bins = Bins(
+        growth.splits[thread],
+        tallies[thread],
+        sums[thread],
+        gains[thread],
+        cuts[thread],
+        sides[thread, 0],
+        sides[thread, 1],
+    )
+    scratch = Scratch(
+        bins, lists[thread, 0], lists[thread, 1], lists[thread, 2], (lists[thread, 3], lists[thread, 4]), counts[thread]
+    )
+    if n_threads:
+        shoot = growth.shoots[state.n_shoots]
+        rows = growth.rows[shoot.start : shoot.stop]
+        search(table, node, rows, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)
+        return
+    if not state.n_nodes:
+        _plant(growth, targets.weights)
+    state.status = advance(growth, table, targets, node, draws, scratch)
+
+
+@helper
+def _plant(growth: Growth, weights: np.ndarray) -> None:
+    """The root has every row of some weight."""
+    count, total, are_whole = 0, 0.0, True
+    for row in range(len(weights)):
+        growth.rows[count] = row
+        count += weights[row] != 0
+        total += weights[row]
+        are_whole &= weights[row] == np.floor(weights[row])
+    growth.rules.whole_weights = are_whole and total < 2.0**50
+    root = growth.shoots[0]
+    root.start, root.stop, root.depth, root.parent, root.is_right, root.n_constant = 0, count, 0, 0, 0, 0
+    growth.state.n_shoots = 1

@@ -1,0 +1,210 @@
+"""The targets of the node being split, in the one form that the search knows.
+
+A row adds *amounts* to *channels*: its weight to that of its class, or its weighted target to that of the output.
+A side of a split is then just a sum for each channel. Amounts are scaled by a power of two and rounded up to
+integers whose total float64 holds exactly. So sums do not depend on their order or on the number of threads, and
+two features that part the rows alike tie exactly. Targets are measured from the node's least, in units of their
+range, so neither their offset nor their unit matters.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.trees.table import Record
+from fastml._runtime.compiler import helper, inlined
+
+GINI, ENTROPY, SQUARED_ERROR, POISSON = range(4)
+WEIGHT, COUNT, FIRST_TARGET = range(3)  # channels
+EPSILON = 2.0**-52
+
+_GRID = 2.0**51
+_LARGEST_PLAIN_TARGET = 4096
+_SCREENING_ERROR = 1e-10  # relative to the largest gain that a node's sums could give
+
+SUMMARY = np.dtype(
+    [
+        ("weight", np.float64),  # in the user's units
+        ("impurity", np.float64),
+        ("least_weight", np.float64),  # of a side, as an amount
+        ("slope", np.float64),  # the most that a unit of weight adds to a target's channel
+        ("unit", np.float64),  # of the target, for an amount of 1 at a weight of 1
+        ("margin", np.float64),  # by how much a screened gain may mislead
+        ("n_tallied", np.int64),  # how many of `channels` are in use
+        ("first_target", np.int64),  # among `channels`
+        ("end_screened", np.int64),
+        ("is_plain", np.bool_),  # targets and weights are small integers, on which scikit-learn's sums are exact
+    ],
+    align=True,
+)
+
+
+class Targets(NamedTuple):
+    labels: np.ndarray  # [output, row], each a channel; empty for regression
+    values: np.ndarray  # [output, row]; empty for classification
+    weights: np.ndarray
+
+
+class Node(NamedTuple):
+    summary: Record
+    slots: np.ndarray  # [entry, position in the node], the channel of each amount
+    amounts: np.ndarray
+    totals: np.ndarray  # by channel
+    floors: np.ndarray  # by channel, the least target, in `unit`s
+    channels: np.ndarray  # those that have any amount, in order
+    output_ends: np.ndarray  # in `channels`
+
+
+@inlined
+def _power_above(x: float) -> float:
+    """The least power of two above `x`, within what can safely be inverted."""
+    exponent = min(max((np.float64(x).view(np.int64) >> 52) + 1, 64), 2046)
+    return np.int64(exponent << 52).view(np.float64)
+
+
+@inlined
+def _amount(weight: float, scale: float) -> int:
+    return max(math.ceil(weight * scale), 1)
+
+
+@helper
+def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, value: np.ndarray) -> bool:
+    """Set the node up for these rows, write its [output, class] prediction, and say whether it is pure."""
+    summary, weight, scale = node.summary, 0.0, 1.0
+    if not rules.whole_weights:
+        for row in rows:
+            weight += targets.weights[row]
+        scale = _GRID / _power_above(weight)
+    summary.n_tallied = 0
+    if rules.min_samples_leaf > 1:
+        entry = len(node.slots) - 1
+        for i in range(len(rows)):
+            node.slots[entry, i], node.amounts[entry, i] = COUNT, 1
+        node.totals[COUNT] = len(rows)
+        _use_channel(node, COUNT)
+    if rules.criterion <= ENTROPY:
+        is_pure = _load_classes(node, targets, rows, rules, scale, value)
+    else:
+        is_pure = _load_values(node, targets, rows, rules, scale, value)
+    summary.weight = node.totals[WEIGHT] if rules.whole_weights else weight
+    summary.least_weight = max(rules.min_weight_leaf * scale, 1.0)
+    return is_pure
+
+
+@inlined
+def _use_channel(node: Node, channel: int) -> None:
+    node.channels[node.summary.n_tallied] = channel
+    node.summary.n_tallied += 1
+
+
+@helper
+def _load_classes(
+    node: Node, targets: Targets, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray
+) -> bool:
+    summary, totals, (n_outputs, n_classes) = node.summary, node.totals, value.shape
+    summary.first_target = summary.n_tallied
+    for channel in range(FIRST_TARGET, len(totals)):
+        totals[channel] = 0
+    for output in range(n_outputs):
+        weight = 0
+        for i in range(len(rows)):
+            channel, amount = targets.labels[output, rows[i]], _amount(targets.weights[rows[i]], scale)
+            node.slots[output, i], node.amounts[output, i] = channel, amount
+            totals[channel] += amount
+            weight += amount
+        for label in range(n_classes):
+            channel = FIRST_TARGET + output * n_classes + label
+            value[output, label] = totals[channel] / weight
+            node.channels[summary.n_tallied] = channel
+            summary.n_tallied += totals[channel] > 0
+        totals[WEIGHT], node.output_ends[output] = weight, summary.n_tallied
+    # Of two classes, the second adds as much to a Gini gain as the first.
+    is_mirrored = rules.criterion == GINI and n_outputs == 1 and summary.n_tallied - summary.first_target == 2
+    summary.end_screened = summary.n_tallied - is_mirrored
+    summary.slope, summary.margin = 1.0, _SCREENING_ERROR * totals[WEIGHT] * n_outputs
+    summary.impurity = class_impurity(node, rules.criterion, totals)
+    return summary.impurity <= EPSILON
+
+
+@helper
+def class_impurity(node: Node, criterion: int, sums: np.ndarray) -> float:
+    """Operation for operation as scikit-learn has it, since its rounding decides between splits that tie."""
+    weight, impurity, start = float(sums[WEIGHT]), 0.0, node.summary.first_target
+    for end in node.output_ends:
+        squares = 0.0
+        for at in range(start, end):
+            amount = float(sums[node.channels[at]])
+            squares += amount * amount
+            if criterion == ENTROPY and amount > 0:
+                impurity -= amount / weight * (math.log(amount / weight) / math.log(2.0))
+        if criterion == GINI:
+            impurity += 1.0 - squares / (weight * weight)
+        start = end
+    return impurity / len(node.output_ends)
+
+
+@helper
+def _load_values(
+    node: Node, targets: Targets, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray
+) -> bool:
+    summary, n_outputs, weight = node.summary, len(value), 0
+    for i in range(len(rows)):
+        node.slots[n_outputs, i], node.amounts[n_outputs, i] = WEIGHT, _amount(targets.weights[rows[i]], scale)
+        weight += node.amounts[n_outputs, i]
+    node.totals[WEIGHT] = weight
+    half_range = extent = 0.0  # a whole range could overflow
+    for output in range(n_outputs):
+        low = high = targets.values[output, rows[0]]
+        for row in rows:
+            low, high = min(low, targets.values[output, row]), max(high, targets.values[output, row])
+        value[output, 0], half_range, extent = low, max(half_range, high / 2 - low / 2), max(extent, high, -low)
+    summary.impurity = 0.0
+    if half_range == 0:
+        return True
+    half_span, summary.slope = _power_above(half_range), 2 * _GRID / _power_above(float(weight))
+    summary.unit = half_span / summary.slope * 2
+    summary.is_plain = rules.whole_targets and rules.whole_weights and extent <= _LARGEST_PLAIN_TARGET
+    summary.margin = EPSILON * 64 * weight * n_outputs * (extent / summary.unit) ** 2 if summary.is_plain else 0.0
+    _use_channel(node, WEIGHT)
+    summary.first_target = summary.n_tallied
+    for output in range(n_outputs):
+        value[output, 0] = _load_output(node, targets.values[output], rows, output, value[output, 0], half_span, rules)
+    summary.end_screened = summary.n_tallied
+    summary.impurity /= n_outputs
+    return False
+
+
+@inlined
+def _load_output(
+    node: Node, y: np.ndarray, rows: np.ndarray, output: int, low: float, half_span: float, rules: Record
+) -> float:
+    """Add the output's share to the summary, and return its mean."""
+    summary, channel, weights = node.summary, FIRST_TARGET + output, node.amounts[len(node.output_ends)]
+    shrink, slope, weight = 1 / half_span, summary.slope, node.totals[WEIGHT]
+    total, shares, squares = 0, 0.0, 0.0
+    for i in range(len(rows)):
+        share = (y[rows[i]] / 2 - low / 2) * shrink
+        weighted = weights[i] * share
+        node.slots[output, i], node.amounts[output, i] = channel, math.ceil(weighted * slope)
+        total, shares, squares = total + node.amounts[output, i], shares + weighted, squares + weighted * share
+    node.totals[channel], node.floors[channel] = total, low / summary.unit
+    _use_channel(node, channel)
+    rise = shares / weight * half_span
+    mean = low + rise + rise
+    if rules.criterion == SQUARED_ERROR:
+        summary.impurity += max(squares / weight - (shares / weight) ** 2, 0.0) * 4 * half_span * half_span
+        summary.margin += _SCREENING_ERROR * total * slope
+    elif mean > 0:
+        for i in range(len(rows)):
+            summary.impurity += weights[i] / weight * mean * deviance((y[rows[i]] - mean) / mean)
+        summary.margin += _SCREENING_ERROR * (total + node.floors[channel] * weight)
+    else:
+        summary.impurity = math.inf  # as in scikit-learn, where an output has only zeros
+    return mean
+
+
+@helper
+def deviance(excess: float) -> float:
+    """r log r - r + 1 for the ratio r = 1 + excess, in a form that keeps its digits near 1."""
+    return (1 + excess) * math.log1p(excess) - excess if excess > -1 else 1.0

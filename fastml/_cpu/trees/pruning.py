@@ -1,0 +1,101 @@
+"""Cost-complexity pruning: cut the weakest link, again and again.
+
+A node's *alpha* is the rise in risk for each leaf saved, were it made a leaf. Each node knows the weakest link at
+or below it, so a cut updates only its ancestors. Sums run in scikit-learn's order, as rounding decides ties.
+"""
+
+import math
+
+import numpy as np
+
+from fastml._backends import LEAF, UNDEFINED, GrownTree
+from fastml._runtime.compiler import helper
+from fastml._runtime.tasks import Task
+
+_LINK = np.dtype(
+    [(name, np.int64) for name in ("left", "right", "parent", "n_leaves", "weakest", "depth", "place")]
+    + [(name, np.float64) for name in ("risk", "branch_risk", "alpha")]
+)
+
+
+def pruning_path(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    path = _cut_up_to(nodes, math.inf)[1]
+    alphas, risks = path[~np.isnan(path[:, 0])].T.copy()
+    return alphas, risks
+
+
+def prune(tree: GrownTree, alpha: float) -> GrownTree:
+    links = _cut_up_to(tree.nodes, alpha)[0]
+    kept = np.flatnonzero(links["place"] >= 0)
+    order = kept[np.argsort(links["place"][kept])]
+    nodes, is_leaf = tree.nodes.take(order), links["left"][order] == LEAF
+    for side in "left_child", "right_child":
+        nodes[side] = np.where(is_leaf, LEAF, links["place"][nodes[side]])
+    nodes["feature"][is_leaf] = nodes["threshold"][is_leaf] = UNDEFINED
+    nodes["missing_go_to_left"][is_leaf] = False
+    return GrownTree(nodes, tree.values[order], int(links["depth"][order].max()))
+
+
+def _cut_up_to(nodes: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """The links that remain, and (alpha, the tree's risk) before any cut and after each, padded with NaN."""
+    links, weights = np.zeros(len(nodes), _LINK), nodes["weighted_n_node_samples"]
+    links["left"], links["right"], links["place"] = nodes["left_child"], nodes["right_child"], -1
+    links["risk"] = weights * nodes["impurity"] / weights[0]
+    path = np.full((len(nodes) // 2 + 1, 2), math.nan)
+    _cut(1, links, float(alpha), path)
+    return links, path
+
+
+@Task
+def _cut(_: int, links: np.ndarray, most_alpha: float, path: np.ndarray) -> None:
+    links[0].parent = -1
+    for number in range(len(links)):
+        link = links[number]
+        if link.left == LEAF:
+            _add_upwards(links, number, link.risk, 1)
+        else:
+            links[link.left].parent = links[link.right].parent = number
+    for number in range(len(links) - 1, -1, -1):
+        _find_weakest(links, number)
+    path[0, 0], path[0, 1], n_cuts = 0.0, links[0].branch_risk, 0
+    while links[0].left != LEAF and not most_alpha < links[links[0].weakest].alpha:
+        number = links[0].weakest
+        link, alpha = links[number], links[number].alpha
+        _add_upwards(links, link.parent, link.risk - link.branch_risk, 1 - link.n_leaves)
+        link.left, link.branch_risk, n_cuts = LEAF, link.risk, n_cuts + 1
+        while number >= 0:
+            _find_weakest(links, number)
+            number = links[number].parent
+        path[n_cuts, 0], path[n_cuts, 1] = alpha, links[0].branch_risk
+    _number_depth_first(links)
+
+
+@helper
+def _add_upwards(links: np.ndarray, number: int, risk: float, n_leaves: int) -> None:
+    while number >= 0:
+        links[number].branch_risk += risk
+        links[number].n_leaves += n_leaves
+        number = links[number].parent
+
+
+@helper
+def _find_weakest(links: np.ndarray, number: int) -> None:
+    link = links[number]
+    link.weakest, link.alpha = number, math.inf
+    if link.left != LEAF:
+        link.alpha = min(np.finfo(np.float64).max, (link.risk - link.branch_risk) / (link.n_leaves - 1))
+        for rival in links[link.left].weakest, links[link.right].weakest:
+            alpha, least = links[rival].alpha, links[link.weakest].alpha
+            if alpha < least or (alpha == least and rival < link.weakest):
+                link.weakest = rival
+
+
+@helper
+def _number_depth_first(links: np.ndarray) -> None:
+    links[0].place = 0
+    for number in range(len(links)):
+        link = links[number]
+        if link.place >= 0 and link.left != LEAF:
+            left, right = links[link.left], links[link.right]
+            left.place, right.place = link.place + 1, link.place + (2 if left.left == LEAF else 2 * left.n_leaves)
+            left.depth = right.depth = link.depth + 1

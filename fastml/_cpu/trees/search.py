@@ -1,0 +1,194 @@
+"""The best split of a node on each drawn feature. It is exact, yet sorts hardly anything.
+
+Where a feature has few keys, each is a bin. Where the node has few rows, a row's bin is the number of smaller
+keys, which vectors count with no branch. Otherwise keys share coarse bins, and only the rows of those bins whose
+bound reaches the best gain so far are sorted and judged key by key.
+
+A cut sends left the keys up to it. Each trial has two *turns*: with the missing values on the right, then on the left.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.simd import bit_length, choose, count_above, filled, load, store
+from fastml._cpu.sorting import radix_sort
+from fastml._cpu.target import LANES_32, LANES_64
+from fastml._cpu.trees.bins import Bins, judge, tally, tally_row
+from fastml._cpu.trees.draws import RANDOM_MAX
+from fastml._cpu.trees.gains import bound
+from fastml._cpu.trees.node import ENTROPY, Node
+from fastml._cpu.trees.table import Record, Table, are_near, gather, given_value, key_range, last_key_within, value_of
+from fastml._runtime.compiler import helper, inlined
+
+FEW_ROWS = 96
+_ROWS_PER_KEY = 2  # with fewer, a bin for each key is not worth its upkeep
+_ROWS_PER_COARSE_BIN = 8
+_ZEROS, _FIRST = 0, 0  # the column of sums that is always zero, and the one that the first judgement follows
+
+
+class Scratch(NamedTuple):
+    """One thread's arrays."""
+
+    bins: Bins
+    keys: np.ndarray  # by position in the node
+    kept_keys: np.ndarray
+    kept_positions: np.ndarray
+    spare: tuple  # for sorting those two
+    counts: np.ndarray  # small, and of several uses
+
+
+@helper
+def search(
+    table: Table, node: Node, rows: np.ndarray, rules: Record, trials: np.ndarray, share: range, scratch: Scratch
+) -> None:
+    """Improve on the scratch's best split, with a share of the trials."""
+    best, keys = scratch.bins.best, scratch.keys
+    for number in share:
+        if best.turn >= 0 and (best.merit == 0 if rules.criterion <= ENTROPY else len(rows) == 2):
+            return  # both sides are pure, and a tie goes to the earlier trial
+        trial = trials[number]
+        column = table.columns[trial.feature]
+        gather(table, column, rows, keys)
+        if rules.random_splits:
+            _try_random_cut(table, node, rows, rules, trial, 2 * number + trial.missing_left, scratch)
+            continue
+        if trial.merges_near:
+            _merge_near(table, column, rows, scratch)
+        for missing_left in range(1 + column.has_missing):
+            if missing_left and not _replace(keys, len(rows), column.missing, -1):
+                break
+            low, high = -missing_left, column.missing - 1 + column.has_missing - missing_left
+            _try_every_cut(node, rules, scratch, len(rows), low, high, 2 * number + missing_left)
+
+
+@inlined
+def _try_random_cut(
+    table: Table, node: Node, rows: np.ndarray, rules: Record, trial: Record, turn: int, scratch: Scratch
+) -> None:
+    column, keys, bins = table.columns[trial.feature], scratch.keys, scratch.bins
+    low, high = key_range(keys, len(rows), column.missing)
+    least, most = value_of(table, column, low, rows, keys), value_of(table, column, high, rows, keys)
+    threshold = (most - least) * trial.position / RANDOM_MAX + least
+    threshold = least if threshold == most else threshold
+    cut = np.int32(last_key_within(table, column, threshold, low, high))
+    if trial.missing_left:
+        _replace(keys, len(rows), column.missing, low)
+    for i in range(len(rows)):
+        keys[i] = keys[i] > cut
+    tally(node, bins.tallies, keys, len(rows), 0, 0)
+    bins.cuts[0] = cut
+    judge(node, rules, bins, 2, turn, _ZEROS, _FIRST)
+    if bins.best.turn == turn:
+        bins.best.threshold = threshold
+
+
+@inlined
+def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low: int, high: int, turn: int) -> None:
+    keys, bins = scratch.keys, scratch.bins
+    if count <= FEW_ROWS and high - low >= max(count, LANES_64):
+        _count_smaller(keys, count, scratch.counts)
+        for i in range(count):
+            bins.cuts[scratch.counts[i]] = keys[i]
+        tally(node, bins.tallies, scratch.counts, count, 0, 0)
+        judge(node, rules, bins, count, turn, _ZEROS, _FIRST)
+        return
+    most_bins, shift = min(max(count // _ROWS_PER_KEY, FEW_ROWS), len(bins.cuts)), 0
+    if high - low >= most_bins:
+        low, high = key_range(keys, count, -2)
+    if high - low >= most_bins:
+        shift = bit_length((high - low) // min(count // _ROWS_PER_COARSE_BIN, most_bins))
+    n_bins = ((high - low) >> shift) + 1
+    for number in range(n_bins):
+        bins.cuts[number] = min(low + ((number + 1) << shift) - 1, high)
+    tally(node, bins.tallies, keys, count, low, shift)
+    judge(node, rules, bins, n_bins, turn, _ZEROS, _FIRST)
+    n_kept = _keep_promising(node, rules, scratch, count, low, shift, n_bins) if shift else 0
+    if n_kept:
+        _sort_kept(scratch, n_kept)
+        _judge_kept(node, rules, scratch, n_kept, low, shift, turn)
+
+
+@helper
+def _keep_promising(node: Node, rules: Record, scratch: Scratch, count: int, low: int, shift: int, n_bins: int) -> int:
+    """List the rows of the coarse bins in which a cut could win."""
+    bins, is_promising, n_promising = scratch.bins, scratch.counts, 0
+    for start in range(0, n_bins, LANES_64):
+        store(bins.gains, (start,), bound(node, rules, bins.sums, _FIRST + start))
+    floor = bins.best.floor
+    for number in range(n_bins):
+        is_promising[number] = bins.gains[number] >= floor
+        n_promising += is_promising[number]
+    n_kept = 0
+    for i in range(count if n_promising else 0):
+        key = scratch.keys[i]
+        scratch.kept_keys[n_kept], scratch.kept_positions[n_kept] = key - low, i
+        n_kept += is_promising[(key - low) >> shift]
+    return n_kept
+
+
+@helper
+def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: int, shift: int, turn: int) -> None:
+    """Give each kept key a bin. Every run of adjacent coarse bins starts from the sums before it."""
+    bins, keys = scratch.bins, scratch.kept_keys
+    first, i = bins.sums.shape[1] // 2, 0  # the first half still holds the coarse sums
+    base = _FIRST + (keys[0] >> shift)
+    while i < n_kept:
+        n_bins, runs_on = 0, True
+        while runs_on and n_bins < len(bins.cuts):
+            tally_row(node, bins.tallies, scratch.kept_positions[i], n_bins)
+            bins.cuts[n_bins] = low + keys[i]
+            i += 1
+            runs_on = i < n_kept and (keys[i] >> shift) - (keys[i - 1] >> shift) <= 1
+            n_bins += i == n_kept or keys[i] != keys[i - 1]
+        judge(node, rules, bins, n_bins, turn, base, first)
+        if i < n_kept:
+            base = first + n_bins if runs_on else _FIRST + (keys[i] >> shift)
+
+
+@helper
+def _count_smaller(keys: np.ndarray, count: int, smaller: np.ndarray) -> None:
+    for start in range(0, count, LANES_32):
+        own, found = load(keys, (start,)), filled(np.int32(0))
+        for i in range(count):
+            found = count_above(found, own, keys[i])
+        store(smaller, (start,), found)
+
+
+@helper
+def _sort_kept(scratch: Scratch, count: int) -> None:
+    keys, positions, (places, copies) = scratch.kept_keys, scratch.kept_positions, scratch.spare
+    if count > FEW_ROWS:
+        radix_sort(keys, positions, count, scratch.spare, scratch.counts)
+        return
+    _count_smaller(keys, count, places)
+    for i in range(count):
+        copies[i], scratch.counts[i], scratch.counts[FEW_ROWS + i] = positions[i], 0, keys[i]
+    for i in range(count):
+        place = places[i] + scratch.counts[places[i]]
+        scratch.counts[places[i]] += 1
+        keys[place], positions[place] = scratch.counts[FEW_ROWS + i], copies[i]
+
+
+@helper
+def _replace(keys: np.ndarray, count: int, old: int, new: int) -> int:
+    found = 0
+    for i in range(count):
+        found += keys[i] == old
+        keys[i] = choose(keys[i] == old, new, keys[i])
+    return found
+
+
+@helper
+def _merge_near(table: Table, column: Record, rows: np.ndarray, scratch: Scratch) -> None:
+    """Give each chain of near values the key of its greatest, so that no cut falls within it."""
+    keys, positions = scratch.keys, scratch.kept_positions
+    for i in range(len(rows)):
+        scratch.kept_keys[i], positions[i] = keys[i], i
+    _sort_kept(scratch, len(rows))
+    above = given_value(table, column, rows[positions[len(rows) - 1]])
+    for i in range(len(rows) - 2, -1, -1):
+        value = given_value(table, column, rows[positions[i]])
+        if are_near(column, value, above):
+            keys[positions[i]] = keys[positions[i + 1]]
+        above = value

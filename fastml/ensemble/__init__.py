@@ -1,0 +1,26 @@
+"""Drop-in replacements for `sklearn.ensemble`."""
+
+from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastml.ensemble._bagging import BaggingClassifier, BaggingRegressor
+from fastml.ensemble._combining import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
+from fastml.ensemble._forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "StackingClassifier",
+    "StackingRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+]

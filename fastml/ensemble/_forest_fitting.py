@@ -1,0 +1,107 @@
+"""Fit a forest: scikit-learn's checks and draws, and one encoding for all its trees."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.exceptions import DataConversionWarning
+
+from fastml import _sklearn
+from fastml._runtime.fallback import original_method
+from fastml._runtime.threads import limited_to
+from fastml._validation import COLUMN_VECTOR, check_sample_weight
+from fastml.ensemble import _out_of_bag
+from fastml.ensemble._members import draw_counts, forget_grove, grow_together, seeds_to_add
+from fastml.tree._estimators import OWN_CLASS
+from fastml.tree._growing import Training, seeded
+from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
+
+
+def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    if issparse(y):
+        raise ValueError("sparse multilabel-indicator for y is not supported.")
+    if not forest.bootstrap and forest.max_samples is not None:
+        raise ValueError(
+            "`max_sample` cannot be set if `bootstrap=False`. "
+            "Either switch to `bootstrap=True` or set `max_sample=None`."
+        )
+    if not forest.bootstrap and forest.oob_score:
+        raise ValueError("Out of bag estimation only available if bootstrap=True")
+    reason = reason_not_to_grow(forest, X)
+    if not reason:
+        kept, seeds = seeds_to_add(forest)
+        with limited_to(forest.n_jobs):
+            rows, targets = checked_for_fit(forest, X, y, multi_output=True)
+            encoded, classes, weights = _targets_and_weights(forest, rows, targets, sample_weight)
+            if weights is None or not weights.min() < 0:
+                training = Training(rows, encoded, classes, forest.estimator.splitter)
+                return _grow(forest, training, weights, kept, seeds, X=X, y=y)
+    original_method(forest, "fit", reason or NEGATIVE_WEIGHTS)(X, y, sample_weight)
+    forget_grove(forest)
+    if forest.oob_score:
+        _out_of_bag.rescore(forest, y)
+    return forest
+
+
+def _targets_and_weights(forest: Any, X: np.ndarray, y: np.ndarray, sample_weight: Any) -> tuple:
+    """The members are shown the classes' positions, as floats."""
+    weights = None if sample_weight is None else check_sample_weight(sample_weight, X)
+    if y.ndim == 2 and y.shape[1] == 1:
+        warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=5)
+    y = y.reshape(len(y), -1)
+    forest.n_outputs_ = y.shape[1]
+    if not is_classifier(forest):
+        return regression_targets(forest, y), None, weights
+    positions, by_class = _sklearn.encode_forest_classes(forest, y, weights)
+    classes = [np.arange(count, dtype=np.float64) for count in forest.n_classes_]
+    if forest.n_outputs_ == 1:
+        forest.classes_, forest.n_classes_ = forest.classes_[0], forest.n_classes_[0]
+    elif forest.oob_score and max(forest.n_classes_) > 2:
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates. Got multiclass-multioutput while only the "
+            "following are supported: continuous, continuous-multioutput, binary, multiclass, multilabel-indicator."
+        )
+    if by_class is not None:
+        weights = by_class if weights is None else weights * by_class
+    return np.ascontiguousarray(positions.T, np.int32), classes, weights
+
+
+def _grow(
+    forest: Any, training: Training, weights: np.ndarray | None, kept: list, seeds: np.ndarray, **data: Any
+) -> Any:
+    n_rows = len(training.X)
+    n_draws = _sklearn.count_draws(n_rows, forest.max_samples, weights) if forest.bootstrap else None
+    chances = weights / weights.sum() if forest.bootstrap and weights is not None else None
+    _sklearn.store_forest_sampling(forest, n_rows, n_draws, weights)
+    forest.estimator_ = forest.estimator
+    own_class = OWN_CLASS[type(forest.estimator)]
+    parameters = {name: getattr(forest, name) for name in forest.estimator_params}
+
+    def bag_of(seed: int) -> np.ndarray:
+        if n_draws is None:
+            return np.ones(n_rows) if weights is None else weights
+        return draw_counts(seeded(seed), n_rows, n_draws, chances)
+
+    def grow(seed: int, on_pause: Callable[[], None]) -> Any:
+        bag = bag_of(seed)
+        if forest.bootstrap and forest.class_weight == "balanced_subsample":
+            bag = bag * _balancing_weights(training.y, bag)
+        return training.grow(own_class(**parameters | {"random_state": seed}), bag, on_pause=on_pause)
+
+    grow_together(forest, training, grow, seeds, lambda trees: {"estimators_": kept + trees}, **data)
+    if forest.oob_score and (len(seeds) or not hasattr(forest, "oob_score_")):
+        bags = (bag_of(tree.random_state) for tree in forest.estimators_)
+        _out_of_bag.estimate(forest, training.X, training.y, bags, unscored_share=0.0)
+    return forest
+
+
+def _balancing_weights(y: np.ndarray, bag: np.ndarray) -> np.ndarray:
+    """Under which each class in the bag weighs the same."""
+    weights = np.ones(len(bag))
+    for labels in y:
+        counts = np.bincount(labels, bag)
+        weights *= (counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1)))[labels]
+    return weights

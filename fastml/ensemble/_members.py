@@ -1,0 +1,132 @@
+"""What ensembles of trees share: making members, growing them side by side, and predicting with them all."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._progress import Progress
+from fastml._runtime.fallback import original_method
+from fastml._runtime.threads import map_in_threads
+from fastml.tree._estimators import OWN_CLASS
+from fastml.tree._grove import Grove, checked_parents, is_categorical
+from fastml.tree._growing import SEED_LIMIT, Training
+from fastml.tree._inputs import reason_not_to_grow
+
+_FEWEST_VALUES_FOR_THREADS = 1 << 12  # below this, threads only queue for Python's lock
+_structure, _size = attrgetter("tree_"), attrgetter("node_count")
+
+
+def as_own(estimator: Any) -> Any:
+    """A plain tree as fastml's. Anything else is left as it is."""
+    if (own_class := OWN_CLASS.get(type(estimator), type(estimator))) is not type(estimator):
+        estimator = clone(estimator)
+        estimator.__class__ = own_class
+    return estimator
+
+
+def can_share_encoding(model: Any, prototype: Any, X: Any) -> bool:
+    """Whether copies of `prototype` can be grown on one `Training`."""
+    if type(prototype) not in OWN_CLASS or is_classifier(prototype) != is_classifier(model):
+        return False
+    return reason_not_to_grow(prototype, X) is None
+
+
+def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
+    """The members that `warm_start` keeps, and a seed for each that is still to be made."""
+    kept = list(model.estimators_) if model.warm_start and hasattr(model, "estimators_") else []
+    if model.n_estimators < len(kept):
+        raise ValueError(
+            f"n_estimators={model.n_estimators} must be larger or equal to len(estimators_)={len(kept)} "
+            "when warm_start==True"
+        )
+    if model.n_estimators == len(kept):
+        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
+    return kept, check_random_state(model.random_state).randint(SEED_LIMIT, size=model.n_estimators)[len(kept) :]
+
+
+def draw_counts(generator: np.random.RandomState, n_rows: int, n_draws: int, chances: np.ndarray | None) -> np.ndarray:
+    """How often each row comes up in `generator.randint`, or in `generator.choice` with these chances."""
+    if chances is None:
+        return np.bincount(generator.randint(0, n_rows, n_draws), minlength=n_rows)
+    bounds = np.cumsum(chances, dtype=np.float64)
+    if not 0 < bounds[-1] < np.inf:
+        raise ValueError(f"The weights of the rows, with those of their classes, add up to {bounds[-1]}.")
+    return np.diff(np.searchsorted(np.sort(generator.random_sample(n_draws)), bounds / bounds[-1]), prepend=0)
+
+
+def grow_together(
+    model: Any, training: Training, grow: Callable, seeds: np.ndarray, state_of: Callable[[list], dict], **data: Any
+) -> list:
+    """`grow(seed, on_pause)` for each seed, a tree to a thread. Callbacks are shown `state_of(results so far)`."""
+    results: list = []
+    most_threads = len(seeds) if training.X.size >= _FEWEST_VALUES_FOR_THREADS else 1
+    with (
+        Progress.of_fit(model, len(seeds), **data) as progress,
+        contextlib.closing(map_in_threads(grow, seeds.tolist(), most_threads)) as finished,
+    ):
+        report = progress.steps("tree", state_of)
+        for result in finished:
+            results.append(result)
+            if model.verbose > 1 or (model.verbose and len(results) % -(-len(seeds) // 10) == 0):
+                print(f"building tree {len(results)} of {len(seeds)}")
+            if report(results):
+                break
+        vars(model).update(state_of(results))
+    forget_grove(model)
+    return results
+
+
+class _Known(NamedTuple):
+    """A grove, and what it was made from. Holding these keeps their identities from being reused."""
+
+    grove: Grove
+    members: list
+    structures: list
+    sizes: list[int]
+    features: list[np.ndarray]
+
+
+_groves: WeakKeyDictionary[Any, _Known] = WeakKeyDictionary()
+
+
+def forget_grove(model: Any) -> None:
+    """Let go of the trees of an earlier fit."""
+    _groves.pop(model, None)
+
+
+def grove_of(model: Any) -> Grove | None:
+    """`None` unless every member is a plain tree on numeric features. It is made anew if the members have changed."""
+    if not hasattr(model, "estimators_"):
+        check_is_fitted(model, "estimators_")
+    members, features, known = list(model.estimators_), getattr(model, "estimators_features_", ()), _groves.get(model)
+    if known and known.members == members and _are_same(known.features, features):
+        structures = list(map(_structure, members))
+        if known.structures == structures and known.sizes == list(map(_size, structures)):
+            return known.grove
+    if not members or any(type(member) not in OWN_CLASS or is_categorical(member) for member in members):
+        return None
+    grove = Grove(members, model.n_features_in_, features if len(features) else None)
+    structures = list(map(_structure, members))
+    _groves[model] = _Known(grove, members, structures, list(map(_size, structures)), list(features))
+    return grove
+
+
+def _are_same(ours: Sequence, theirs: Sequence) -> bool:
+    return list(map(id, ours)) == list(map(id, theirs))
+
+
+def fall_back(model: Any, name: str, reason: str) -> Callable:
+    """scikit-learn's method, once the trees are known to be safe for it."""
+    original = original_method(model, name, reason)
+    for member in model.estimators_:
+        if type(member) in OWN_CLASS:
+            checked_parents(member.tree_)
+    return original

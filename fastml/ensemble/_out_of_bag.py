@@ -1,0 +1,59 @@
+"""Out-of-bag estimates. A row that every member was trained on has none, and does not count towards the score."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+
+from fastml.tree._grove import MISMATCHED, Replay
+
+
+def estimate(model: Any, X: np.ndarray, y: np.ndarray, bags: Iterable[np.ndarray], unscored_share: float) -> None:
+    """`bags` say how often each member drew each row. `y` is as in `Training`."""
+    features = getattr(model, "estimators_features_", None)
+    value_shape = model.estimators_[0].tree_.value.shape[1:]
+    totals, counts = np.zeros((len(X), np.prod(value_shape))), np.zeros(len(X), np.int64)
+    replay = Replay(X)
+    for number, (member, bag) in enumerate(zip(model.estimators_, bags, strict=True)):
+        (grove, rows), is_out = replay.of(member, features[number] if features else None), bag == 0
+        if grove.value_shape != value_shape:
+            raise ValueError(MISMATCHED)
+        grove.walker.add_to(totals, rows, np.flatnonzero(is_out))
+        counts += is_out
+    if not counts.all():
+        warnings.warn(
+            "Some inputs do not have OOB scores. This probably means too few trees were used to compute any "
+            "reliable OOB estimates. They are left out of oob_score_.",
+            stacklevel=5,
+        )
+    means = (totals / np.maximum(counts, 1)[:, None]).reshape(len(X), *value_shape)
+    if is_classifier(model):
+        means[counts == 0] = unscored_share
+        model.oob_decision_function_ = means[:, 0] if len(y) == 1 else means.transpose(0, 2, 1)
+    else:
+        model.oob_prediction_ = means[:, 0, 0] if len(y) == 1 else means[:, :, 0]
+    _score(model, y.T, counts > 0)
+
+
+def rescore(model: Any, y: Any) -> None:
+    """Mend the score that scikit-learn's own `fit` has left."""
+    y = np.asarray(y).reshape(len(np.asarray(y)), -1)
+    is_scored = np.zeros(len(y), bool)
+    for drawn in model.estimators_samples_:
+        is_scored |= np.bincount(drawn, minlength=len(y)) == 0
+    if not is_scored.all():
+        if is_classifier(model):
+            y = np.stack([np.unique(column, return_inverse=True)[1] for column in y.T], axis=1)
+        _score(model, y, is_scored)
+
+
+def _score(model: Any, y: np.ndarray, is_scored: np.ndarray) -> None:
+    if is_classifier(model):
+        usual, predicted = accuracy_score, model.oob_decision_function_[is_scored].argmax(axis=1)
+    else:
+        usual, predicted = r2_score, model.oob_prediction_[is_scored]
+    scorer = model.oob_score if callable(model.oob_score) else usual
+    model.oob_score_ = scorer(y[is_scored].astype(np.float64), predicted) if is_scored.any() else np.nan

@@ -1,0 +1,142 @@
+"""Fitted trees as the prediction engine sees them."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.utils.validation import check_is_fitted
+
+from fastml import _backends, _sklearn
+from fastml._backends import LEAF, DamagedTreeError
+from fastml._validation import SPARSE
+from fastml.tree._inputs import CATEGORICAL, checked_queries
+
+MISMATCHED = "The trees differ in their number of classes or outputs, so they cannot be combined."
+
+
+class Grove:
+    """Trees that read one `X`, each through its own `features` if these are given.
+
+    They see it rounded to float32, as scikit-learn's do. Any columns that some tree needs in full precision are
+    repeated at the end, unrounded.
+    """
+
+    def __init__(self, trees: Sequence[Any], n_features: int, features: Sequence[np.ndarray] | None = None) -> None:
+        every_column, self._precise = np.arange(n_features), dict[int, int]()
+        nodes, values = zip(*(_sklearn.arrays_of(tree.tree_) for tree in trees), strict=True)
+        columns = [every_column] * len(trees) if features is None else [every_column[own] for own in features]
+        for number, tree in enumerate(trees):
+            if not len(nodes[number]) or not len(columns[number]):
+                raise DamagedTreeError
+            if values[number].shape[1:] != values[0].shape[1:]:
+                raise ValueError(MISMATCHED)
+            if (precise := precise_features(tree)) is not None:
+                own = columns[number] = columns[number].copy()
+                own[precise] = [n_features + self._precise.setdefault(c, len(self._precise)) for c in own[precise]]
+        self.layout, self.value_shape = tuple(self._precise), values[0].shape[1:]
+        self.walker = _backends.trees().walker(nodes, values, columns)
+
+    def reason_to_fall_back(self, X: Any) -> str | None:
+        return SPARSE if issparse(X) and not self._precise else None
+
+    def queries(self, model: Any, X: Any, check_names: bool = True) -> np.ndarray:
+        """Check the user's rows, and place them."""
+        return self.place(checked_queries(model, X.toarray() if issparse(X) else X, check_names))
+
+    def place(self, X: np.ndarray) -> np.ndarray:
+        """`X` for the walker."""
+        rounded = np.ascontiguousarray(X, np.float32)
+        if self._precise:
+            return np.ascontiguousarray(np.hstack([rounded, X[:, list(self._precise)]], dtype=np.float64))
+        return rounded if rounded.flags.aligned else rounded.copy()
+
+
+class Replay:
+    """The same checked rows, for one tree after another."""
+
+    def __init__(self, X: np.ndarray) -> None:
+        self._X, self._placed = X, dict[tuple, np.ndarray]()
+
+    def of(self, tree: Any, features: np.ndarray | None = None) -> tuple[Grove, np.ndarray]:
+        grove = Grove([tree], self._X.shape[1], None if features is None else [features])
+        if grove.layout not in self._placed:
+            self._placed = {grove.layout: grove.place(self._X)}
+        return grove, self._placed[grove.layout]
+
+    def leaves(self, tree: Any) -> np.ndarray:
+        grove, rows = self.of(tree)
+        return grove.walker.leaves(rows)[:, 0]
+
+
+def precise_features(tree: Any) -> np.ndarray | None:
+    return getattr(tree, "_precise_features", None)
+
+
+def is_categorical(model: Any) -> bool:
+    return getattr(model, "is_categorical_", None) is not None
+
+
+def grove_of_one(tree: Any, X: Any) -> tuple[Grove, str | None]:
+    """With the reason why scikit-learn must answer for these rows, if it must."""
+    if not hasattr(tree, "tree_"):
+        check_is_fitted(tree, "tree_")
+    grove = Grove([tree], tree.n_features_in_)
+    if reason := CATEGORICAL if is_categorical(tree) else grove.reason_to_fall_back(X):
+        checked_parents(tree.tree_)
+    return grove, reason
+
+
+def checked_parents(structure: Any) -> np.ndarray:
+    """Each node's parent. Call this before scikit-learn reads a `Tree`, as it would follow a wild pointer."""
+    inner = np.flatnonzero(structure.children_left != LEAF)
+    children, features = (
+        np.stack([structure.children_left, structure.children_right])[:, inner],
+        structure.feature[inner],
+    )
+    is_sound = (
+        (inner < children) & (children < structure.node_count) & (features >= 0) & (features < structure.n_features)
+    )
+    if not structure.node_count or not is_sound.all():
+        raise DamagedTreeError
+    parents = np.full(structure.node_count, -1)
+    parents[children] = inner
+    return parents
+
+
+def decision_path(structure: Any, leaves: np.ndarray) -> Any:
+    nodes, ends = _backends.trees().paths(checked_parents(structure), np.ascontiguousarray(leaves))
+    ones = np.ones(len(nodes), np.intp)
+    return _sklearn.as_configured_sparse(csr_array((ones, nodes, ends), shape=(len(leaves), structure.node_count)))
+
+
+def partial_dependence(trees: Sequence[Any], grid: Any, features: Any) -> np.ndarray:
+    """scikit-learn's recursion reads the grid as float32, so precise features are given to it as ranks."""
+    features, total = np.asarray(features, np.intp), np.zeros(len(grid))
+    for tree in trees:
+        structure, points, precise = tree.tree_, np.array(grid, np.float64), precise_features(tree)
+        checked_parents(structure)
+        if precise is not None:
+            structure = copy.deepcopy(structure)
+            for column in np.flatnonzero(np.isin(features, precise)):
+                levels, points[:, column] = np.unique(points[:, column], return_inverse=True)
+                splits = structure.feature == features[column]
+                structure.threshold[splits] = np.searchsorted(levels, structure.threshold[splits], "right") - 0.5
+        structure.compute_partial_dependence(np.ascontiguousarray(points, np.float32), features, total)
+    return total / len(trees)
+
+
+def shares_by_output(model: Any, shares: np.ndarray) -> Any:
+    """From [row, output, class] to what `predict_proba` returns."""
+    if model.n_outputs_ == 1:
+        return shares[:, 0]
+    return [shares[:, output, :count] for output, count in enumerate(model.n_classes_)]
+
+
+def likeliest_classes(model: Any, shares: Any) -> np.ndarray:
+    """From what `predict_proba` returns to what `predict` does."""
+    if model.n_outputs_ == 1:
+        return model.classes_.take(shares.argmax(axis=1), axis=0)
+    columns = [classes.take(own.argmax(axis=1)) for classes, own in zip(model.classes_, shares, strict=True)]
+    return np.stack(columns, axis=1)

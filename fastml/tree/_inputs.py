@@ -1,0 +1,87 @@
+"""Checks on what trees are given. Unlike scikit-learn's they keep float64, which some columns will need."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import get_tags
+
+from fastml._cpu.passes import largest_magnitude
+from fastml._runtime.fallback import unknown_parameter
+from fastml._validation import SPARSE, are_plain_targets, check_array, refuse_oversize, validate_data
+
+NEGATIVE_WEIGHTS = "some weights are negative"
+CATEGORICAL = "some features are categorical"
+
+_KEPT = [np.dtype(code) for code in "dfe?bhilqBHILQ"]  # any other dtype becomes the first
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_CRITERIA = "gini", "entropy", "log_loss", "squared_error", "poisson"
+
+
+def reason_not_to_grow(model: Any, X: Any) -> str | None:
+    """Why a tree or a forest needs scikit-learn to fit it, if it does."""
+    if issparse(X):
+        return SPARSE
+    if model.criterion not in _CRITERIA:
+        return f"the criterion {model.criterion!r} has no kernel"
+    if model.monotonic_cst is not None:
+        return "there are monotonic constraints"
+    if getattr(model, "categorical_features", None) is not None:
+        return CATEGORICAL
+    return unknown_parameter(model)
+
+
+def checked_for_fit(model: Any, X: Any, y: Any, *, separately: bool = False, **options: Any) -> Any:
+    """`X` as contiguous floats, and `y` as an array. `options` say what `validate_data` allows of `y`."""
+    refuse_oversize(X)
+    of_X = {"dtype": _KEPT, "ensure_all_finite": False}
+    if _is_matrix(X) and are_plain_targets(y, len(X)):
+        vars(model).pop("feature_names_in_", None)
+        model.n_features_in_ = X.shape[1]
+    elif separately:
+        X, y = validate_data(model, X, y, validate_separately=(of_X, options))
+    else:
+        X, y = validate_data(model, X, y, **of_X, **options)
+    largest = _check_range(model, X)
+    is_narrow = X.dtype == np.float32 or X.itemsize <= 2 or (X.dtype.kind != "f" and largest <= 2**24)
+    order = "F" if X.flags.f_contiguous else "C"
+    return np.require(X, np.float32 if is_narrow else np.float64, [order, "ALIGNED"]), y
+
+
+def checked_queries(model: Any, X: Any, check_names: bool = True) -> np.ndarray:
+    refuse_oversize(X)
+    is_named = check_names and hasattr(model, "feature_names_in_")
+    if is_named or not _is_matrix(X) or X.shape[1] != model.n_features_in_:
+        X = validate_data(model, X, reset=False, dtype=_KEPT, ensure_all_finite=False)
+    _check_range(model, X)
+    return X
+
+
+def regression_targets(model: Any, y: np.ndarray) -> np.ndarray:
+    """From [row, output] to float64 [output, row]."""
+    values = np.ascontiguousarray(y.T, np.float64)
+    if y.dtype.kind not in "biuf" or y.itemsize > 8:
+        check_array(values, input_name="y")
+    if model.criterion == "poisson":
+        if values.min() < 0:
+            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+        if not values.any():
+            strictly = "strictly " * hasattr(model, "n_estimators")
+            raise ValueError(f"Sum of y is not {strictly}positive which is necessary for Poisson regression.")
+    return values
+
+
+def _is_matrix(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _KEPT
+
+
+def _check_range(model: Any, X: np.ndarray) -> float:
+    """The largest magnitude. Anything that float32 cannot hold gets scikit-learn's error."""
+    largest = largest_magnitude(X)
+    if not largest <= _LARGEST_FLOAT32:
+        allows_nan = get_tags(model).input_tags.allow_nan
+        largest = max(np.fmax.reduce(X, axis=None), -np.fmin.reduce(X, axis=None))
+        if largest > _LARGEST_FLOAT32 or not allows_nan:
+            finite = "allow-nan" if allows_nan else True
+            check_array(X, dtype=np.float32, ensure_all_finite=finite, input_name="X", estimator=model)
+    return largest
