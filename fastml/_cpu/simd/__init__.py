@@ -5,10 +5,11 @@ rows of `ROW_BYTES` each. Arithmetic on blocks reads like NumPy's and broadcasts
 reordered unless asked to be. A comparison of one row gives an integer with a bit for each lane.
 """
 
+from fastml._cpu.simd.across import lane_sum, largest, running_sums, smallest
 from fastml._cpu.simd.arithmetic import (
+    as_float64,
     count_above,
     filled,
-    largest,
     multiply_add,
     rough_log,
     row_by_row,
@@ -17,19 +18,35 @@ from fastml._cpu.simd.arithmetic import (
     zero_sums,
 )
 from fastml._cpu.simd.blocks import Block
-from fastml._cpu.simd.memory import array_at, load, load_word, pack_squares, prefetch, spread, store, take_rows
-from fastml._cpu.simd.scalars import bit_length, choose, lowest_bit, product_error
+from fastml._cpu.simd.memory import (
+    append,
+    array_at,
+    load,
+    load_word,
+    load_words,
+    pack_squares,
+    prefetch,
+    spread,
+    store,
+    take_rows,
+)
+from fastml._cpu.simd.scalars import bit_count, bit_length, choose, lowest_bit, product_error
 
 __all__ = [
     "Block",
+    "append",
     "array_at",
+    "as_float64",
+    "bit_count",
     "bit_length",
     "choose",
     "count_above",
     "filled",
+    "lane_sum",
     "largest",
     "load",
     "load_word",
+    "load_words",
     "lowest_bit",
     "multiply_add",
     "pack_squares",
@@ -37,6 +54,8 @@ __all__ = [
     "product_error",
     "rough_log",
     "row_by_row",
+    "running_sums",
+    "smallest",
     "spread",
     "store",
     "take_rows",

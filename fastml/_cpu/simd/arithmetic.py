@@ -1,6 +1,5 @@
 """Arithmetic and comparisons on blocks."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -80,11 +79,13 @@ _define_binary(operator.sub, _broadcast, _lane_by_lane(_either("fsub", "sub")))
 _define_binary(operator.mul, _broadcast, _lane_by_lane(_either("fmul", "mul")))
 _define_binary(operator.truediv, _broadcast, _lane_by_lane(ir.IRBuilder.fdiv))
 _define_binary(operator.and_, _broadcast, _lane_by_lane(ir.IRBuilder.and_))
+_define_binary(operator.rshift, _broadcast, _lane_by_lane(ir.IRBuilder.ashr))
 _define_binary(operator.pow, _broadcast, _lane_by_lane(_llvm("pow")))
 _define_binary(min, _broadcast, _lane_by_lane(keep("<")))
 _define_binary(max, _broadcast, _lane_by_lane(keep(">")))
 _define_binary(operator.lt, lambda *_: types.int64, _lane_bits("<"))
 _define_binary(operator.le, lambda *_: types.int64, _lane_bits("<="))
+_define_binary(operator.eq, lambda *_: types.int64, _lane_bits("=="))
 _define_unary(abs, _lane_by_lane(_llvm("fabs")))
 _define_unary(math.sqrt, _lane_by_lane(_llvm("sqrt")))
 
@@ -96,17 +97,16 @@ def filled(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def largest(_: Any, row: Any) -> Any:
-    """The greatest of a row's lanes."""
+def as_float64(_: Any, block: Any) -> Any:
+    """Of int64 values from 0 to 2⁵². Few CPUs convert these in vectors, so they are made the digits of 2⁵²."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        greater = functools.partial(keep(">"), builder)
-        register = functools.reduce(greater, cgutils.unpack_tuple(builder, args[0]))
-        while (count := register.type.count) > 1:
-            register = greater(*(shuffle(builder, register, range(at, at + count // 2)) for at in (0, count // 2)))
-        return builder.extract_element(register, I64(0))
+    def convert(builder: Any, words: Any) -> Any:
+        floats = ir.VectorType(ir.DoubleType(), words.type.count)(2.0**52)
+        return builder.fsub(
+            builder.bitcast(builder.or_(words, builder.bitcast(floats, words.type)), floats.type), floats
+        )
 
-    return row.dtype(row), emit
+    return BlockType(types.float64, block.rows)(block), _lane_by_lane(convert)
 
 
 @intrinsic

@@ -69,6 +69,44 @@ def load_word(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_words(_: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """The int32 that starts at `start` plus each of a row of offsets, in an array of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, kind, words = _address(context, builder, array, args[0], [args[1]], 4), offsets.register, []
+        for register in cgutils.unpack_tuple(builder, args[2]):
+            for lane in range(kind.count * context.enable_boundscheck):
+                offset = builder.sext(builder.extract_element(register, I32(lane)), I64)
+                _address(context, builder, array, args[0], [builder.add(args[1], offset)], 4)
+            addresses = builder.gep(first, [register], source_etype=ir.IntType(8))
+            addresses.type = ir.VectorType(first.type, kind.count)  # llvmlite knows only of single addresses
+            every_lane = ir.VectorType(ir.IntType(1), kind.count)(1)
+            name = f"llvm.masked.gather.v{kind.count}i32.v{kind.count}p0"
+            words.append(call(builder, name, kind, addresses, I32(1), every_lane, kind(None)))
+        return cgutils.pack_array(builder, words)
+
+    return offsets(array, types.int64, offsets), emit
+
+
+@intrinsic
+def append(_: Any, array: Any, end: Any, row: Any, lanes: Any) -> Any:
+    """Write from `end` on the lanes whose bits are set, and return the new end. A whole row after it is spoilt."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        end, kind = args[1], row.register
+        for position, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
+            bits = builder.trunc(builder.lshr(args[3], I64(position * kind.count)), ir.IntType(kind.count))
+            mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), kind.count))
+            name = f"llvm.experimental.vector.compress.v{kind.count}{kind.element.intrinsic_name}"
+            address = builder.bitcast(_address(context, builder, array, args[0], [end], kind.count), kind.as_pointer())
+            builder.store(call(builder, name, kind, register, mask, kind(ir.Undefined)), address, align=1)
+            end = builder.add(end, builder.zext(builder.ctpop(bits), I64))
+        return end
+
+    return types.int64(array, types.int64, row, types.int64), emit
+
+
+@intrinsic
 def array_at(_: Any, address: Any, length: Any, like: Any) -> Any:
     """The vector that lies at an address, with the type of `like`. Something else must keep it alive."""
 

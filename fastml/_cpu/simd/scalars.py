@@ -45,3 +45,9 @@ def choose(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    """The number of set bits."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])

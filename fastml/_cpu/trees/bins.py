@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import filled, largest, load, lowest_bit, store
+from fastml._cpu.simd import as_float64, choose, filled, lane_sum, largest, load, lowest_bit, running_sums, store
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import first_lanes
 from fastml._cpu.trees.gains import screen, settle
@@ -13,11 +13,13 @@ from fastml._cpu.trees.node import ENTROPY, WEIGHT, Node
 from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper, inlined
 
+APART = -1  # in place of a turn: each bin holds the whole left side of a different trial
+
 # Of candidates that tie, the one with the least (turn, cut) wins, as scikit-learn would meet it first.
 SPLIT = np.dtype(
     {
-        "names": ["merit", "floor", "fall", "left_weight", "threshold", "turn", "cut"],
-        "formats": [np.float64] * 5 + [np.int64] * 2,
+        "names": ["merit", "floor", "fall", "left_weight", "turn", "cut"],
+        "formats": [np.float64] * 4 + [np.int64] * 2,
         "itemsize": 128,  # each thread writes to its own
     }
 )
@@ -29,6 +31,7 @@ class Bins(NamedTuple):
     sums: np.ndarray  # [channel, column]
     gains: np.ndarray  # by bin
     cuts: np.ndarray  # the last key of each bin
+    turns: np.ndarray  # of each bin, when they are APART
     left: np.ndarray  # by channel
     right: np.ndarray
 
@@ -39,12 +42,43 @@ def forget(best: Record) -> None:
 
 
 @helper
-def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, count: int, low: int, shift: int) -> None:
+def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, low: int, shift: int) -> None:
     """Add each of the node's rows to the bin that its key gives."""
     for entry in range(len(node.slots)):
         slots, amounts = node.slots[entry], node.amounts[entry]
-        for i in range(count):
+        for i in range(node.summary.n_rows):
             tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
+
+
+@inlined
+def tally_some(node: Node, tallies: np.ndarray, keys: np.ndarray, positions: np.ndarray, low: int, shift: int) -> None:
+    for entry in range(len(node.slots)):
+        slots, amounts = node.slots[entry], node.amounts[entry]
+        for i in positions:
+            tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
+
+
+@inlined
+def tally_the_rest(node: Node, tallies: np.ndarray, n_bins: int, bin_number: int) -> None:
+    """Add to one bin all the rows that are in none."""
+    for at in range(node.summary.n_tallied):
+        channel, so_far = node.channels[at], filled(np.int64(0))
+        for start in range(0, n_bins, LANES_64):
+            so_far = so_far + load(tallies, (channel, start))
+        tallies[channel, bin_number] += node.totals[channel] - lane_sum(so_far)
+
+
+@inlined
+def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: bool, bin_number: int) -> None:
+    """Put the left side of a cut in a bin, from the positions of either side."""
+    for entry in range(len(node.slots)):
+        slots, amounts = node.slots[entry], node.amounts[entry]
+        for i in positions:
+            tallies[slots[i], bin_number] += amounts[i]
+    for at in range(node.summary.n_tallied):
+        channel = node.channels[at]
+        amount = tallies[channel, bin_number]
+        tallies[channel, bin_number] = choose(is_left, amount, node.totals[channel] - amount)
 
 
 @inlined
@@ -56,36 +90,44 @@ def tally_row(node: Node, tallies: np.ndarray, position: int, bin_number: int) -
 @helper
 def judge(node: Node, rules: Record, bins: Bins, n_bins: int, turn: int, base: int, first: int) -> None:
     """Try a cut after each bin. Their sums go to the columns after `first`, on top of those in column `base`."""
-    _accumulate(node, rules, bins, n_bins, base, first)
+    _accumulate(node, rules, bins, n_bins, turn == APART, base, first)
     most = filled(-math.inf)
     for start in range(0, n_bins, LANES_64):
         gains = screen(node, rules, bins.sums, first + 1 + start)
         store(bins.gains, (start,), gains)
         most = max(most, gains)
-    best, gain = bins.best, largest(most)
-    if gain < best.floor:
+    best = bins.best
+    if (most < best.floor) == first_lanes(LANES_64):
         return
-    best.floor = max(best.floor, gain - node.summary.margin)
+    best.floor = max(best.floor, largest(most) - node.summary.margin)
     for start in range(0, n_bins, LANES_64):
-        is_filled = load(bins.sums, (WEIGHT, first + start)) < load(bins.sums, (WEIGHT, first + start + 1))
-        lanes = ~(load(bins.gains, (start,)) < best.floor) & is_filled & first_lanes(n_bins - start)
+        lanes = ~(load(bins.gains, (start,)) < best.floor) & first_lanes(min(n_bins - start, LANES_64))
         while lanes:
-            _offer(node, rules, bins, first + 1 + start + lowest_bit(lanes), turn, bins.cuts[start + lowest_bit(lanes)])
+            number = start + lowest_bit(lanes)
+            if turn == APART or bins.sums[WEIGHT, first + number] < bins.sums[WEIGHT, first + number + 1]:
+                _offer(
+                    node,
+                    rules,
+                    bins,
+                    first + number + 1,
+                    bins.turns[number] if turn == APART else turn,
+                    bins.cuts[number],
+                )
             lanes &= lanes - 1
 
 
 @inlined
-def _accumulate(node: Node, rules: Record, bins: Bins, n_bins: int, base: int, first: int) -> None:
+def _accumulate(node: Node, rules: Record, bins: Bins, n_bins: int, apart: bool, base: int, first: int) -> None:
     """The last sums also fill out their row of lanes."""
     summary, sums, tallies = node.summary, bins.sums, bins.tallies
     for at in range(summary.n_tallied):
         channel = node.channels[at]
-        running = int(sums[channel, base])
-        sums[channel, first] = running
+        sums[channel, first] = sums[channel, base]
+        running = filled(int(sums[channel, base]))
         for start in range(0, n_bins, LANES_64):
-            for lane in range(LANES_64):
-                running += tallies[channel, start + lane]
-                sums[channel, first + 1 + start + lane] = running
+            own = load(tallies, (channel, start))
+            running = own if apart else running_sums(own, running)
+            store(sums, (channel, first + 1 + start), as_float64(running))
             store(tallies, (channel, start), filled(np.int64(0)))
     if rules.criterion <= ENTROPY:  # the classes of one output hold all the weight
         sums[WEIGHT, first] = sums[WEIGHT, base]
@@ -104,5 +146,5 @@ def _offer(node: Node, rules: Record, bins: Bins, column: int, turn: int, cut: i
         left[channel] = int(bins.sums[channel, column])
         right[channel] = node.totals[channel] - left[channel]
     merit, fall = settle(node, rules.criterion, left, right)
-    if merit > best.merit or (merit == best.merit and turn == best.turn and cut < best.cut):
+    if merit > best.merit or (merit == best.merit and (turn << 32) + cut < (best.turn << 32) + best.cut):
         best.merit, best.fall, best.left_weight, best.turn, best.cut = merit, fall, left[WEIGHT], turn, cut

@@ -18,6 +18,7 @@ TRIAL = np.dtype(
     [
         ("feature", np.int32),
         ("position", np.int32),  # of a random threshold, from 0 to RANDOM_MAX
+        ("threshold", np.float64),  # that the position gives
         ("missing_left", np.bool_),  # of a random split
         ("merges_near", np.bool_),  # set once a split on it has proved to part near values
     ],
@@ -73,7 +74,7 @@ def draw(draws: Draws, table: Table, rows: np.ndarray, rules: Record, n_known: i
             n_found += 1
             continue
         trial = draws.trials[n_trials]
-        trial.feature, trial.merges_near = features[at], False
+        trial.feature, trial.missing_left, trial.merges_near = features[at], False, False
         n_trials += 1
         _swap(features, at, len(features) - n_trials)
         if rules.random_splits:
@@ -87,7 +88,7 @@ def draw(draws: Draws, table: Table, rows: np.ndarray, rules: Record, n_known: i
 
 @inlined
 def _draw_split(draws: Draws, trial: Record, has_missing: bool, side_first: bool) -> None:
-    trial.position, trial.missing_left = _next(draws), False
+    trial.position = _next(draws)
     if has_missing:
         first, second = trial.position, _next(draws)
         trial.position, trial.missing_left = (second, first % 2 == 1) if side_first else (first, second % 2 == 1)

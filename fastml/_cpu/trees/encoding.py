@@ -14,6 +14,7 @@ from fastml._runtime.tasks import Task, count_chunks
 _ROWS_PER_LISTED_LEVEL = 8  # so keys and levels together stay smaller than X in float32
 _COARSEST_STEP = 1e-4  # of the interquartile range, beyond which float32 would lose a column's splits
 _MOST_SLOT_BITS = 13
+_MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
 _SIGN = -(2**63)
 _MIXER = 0x2545F4914F6CDD1D
@@ -72,6 +73,7 @@ def _encode(
         if random_splits and column.levels == UNLISTED:
             column.bits, column.missing, column.reach = 0, LAST_KEY, LAST_KEY
         else:
+            column.is_narrow = column.bits <= _MOST_NARROW_BITS and n_rows * column.bits <= LAST_KEY
             _pack(column, entries, packed)
 
 

@@ -22,14 +22,20 @@ _TINY = 1e-100  # keeps an empty side from dividing by zero
 
 @inlined
 def _channel_gain(node: Node, criterion: int, channel: int, weight: Block, left: Block) -> Block:
+    """Before `_finish`, so that all the channels can share one division."""
     whole, total = float(node.totals[WEIGHT]), float(node.totals[channel])
-    rest = filled(whole) - weight
     if criterion in (GINI, SQUARED_ERROR):
         excess = left * whole - weight * total
-        return excess * excess / (max(weight * rest, 1.0) * whole)
+        return excess * excess
     left, total = left + weight * node.floors[channel], total + whole * node.floors[channel]
-    right, mean = max(filled(total) - left, 0.0), total / whole
+    right, rest, mean = max(filled(total) - left, 0.0), filled(whole) - weight, total / whole
     return left * rough_log(left / max(weight * mean, _TINY)) + right * rough_log(right / max(rest * mean, _TINY))
+
+
+@inlined
+def _finish(node: Node, criterion: int, weight: Block, gain: Block) -> Block:
+    whole = float(node.totals[WEIGHT])
+    return gain / (max(weight * (filled(whole) - weight), 1.0) * whole) if criterion in (GINI, SQUARED_ERROR) else gain
 
 
 @inlined
@@ -43,6 +49,7 @@ def screen(node: Node, rules: Record, sums: np.ndarray, column: int) -> Block:
         gain = gain + _channel_gain(node, rules.criterion, channel, weight, left)
         if rules.criterion == POISSON and node.floors[channel] == 0:
             gain = where_less(min(left, filled(float(node.totals[channel])) - left), 1.0, never, gain)
+    gain = _finish(node, rules.criterion, weight, gain)
     if rules.min_samples_leaf > 1:
         count = load(sums, (COUNT, column))
         gain = where_less(min(count, filled(float(node.totals[COUNT])) - count), rules.min_samples_leaf, never, gain)
@@ -60,7 +67,7 @@ def bound(node: Node, rules: Record, sums: np.ndarray, column: int) -> Block:
         least_weight = (high - low) * (1 / summary.slope)  # that could carry the bin's amount
         best = filled(0.0)
         for weight, left in (before, low), (before + least_weight, high), (after - least_weight, low), (after, high):
-            best = max(best, _channel_gain(node, criterion, channel, weight, left))
+            best = max(best, _finish(node, criterion, weight, _channel_gain(node, criterion, channel, weight, left)))
         most = most + best
     return most
 

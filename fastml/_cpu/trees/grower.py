@@ -55,6 +55,7 @@ class Grower:
         n_entries = n_outputs + 2  # a weight and a count may be needed too
         self._node = Node(
             summary=_record(SUMMARY),
+            rows=np.empty(n_rows + _PADDING, np.int32),
             slots=np.empty((n_entries, n_rows), np.int32),
             amounts=np.empty((n_entries, n_rows), np.int64),
             totals=np.zeros(n_channels, np.int64),
@@ -130,7 +131,7 @@ def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int) -> tuple:
         np.zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
         np.zeros((n_threads, n_channels, 2 * (n_bins + _PADDING))),
         np.zeros((n_threads, n_bins + _PADDING)),
-        np.zeros((n_threads, n_bins), np.int32),
+        np.zeros((n_threads, 2, n_bins), np.int32),
         np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
         np.empty((n_threads, 5, n_rows + _PADDING), np.int32),
         np.zeros((n_threads, MOST_DIGITS), np.int32),
@@ -158,7 +159,8 @@ def _work(
         tallies[thread],
         sums[thread],
         gains[thread],
-        cuts[thread],
+        cuts[thread, 0],
+        cuts[thread, 1],
         sides[thread, 0],
         sides[thread, 1],
     )
@@ -166,9 +168,7 @@ def _work(
         bins, lists[thread, 0], lists[thread, 1], lists[thread, 2], (lists[thread, 3], lists[thread, 4]), counts[thread]
     )
     if n_threads:
-        shoot = growth.shoots[state.n_shoots]
-        rows = growth.rows[shoot.start : shoot.stop]
-        search(table, node, rows, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)
+        search(table, node, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)
         return
     if not state.n_nodes:
         _plant(growth, targets.weights)

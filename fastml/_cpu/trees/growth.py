@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backends import LEAF, UNDEFINED
-from fastml._cpu.simd import choose
 from fastml._cpu.trees.bins import forget
 from fastml._cpu.trees.draws import Draws, draw
 from fastml._cpu.trees.frontier import drop_best, sift_up
-from fastml._cpu.trees.node import ENTROPY, EPSILON, Node, Targets, load_node
+from fastml._cpu.trees.keys import key_range, partition, replace
+from fastml._cpu.trees.node import ENTROPY, EPSILON, Node, Targets, load_node, n_filled_out
 from fastml._cpu.trees.search import Scratch, search
-from fastml._cpu.trees.table import LAST_KEY, Record, Table, are_near, gather, value_of
+from fastml._cpu.trees.table import Record, Table, are_near, gather, value_of
 from fastml._runtime.compiler import helper, inlined
 
 PAUSED, FINISHED, FULL, SHARING = range(4)  # why `advance` has returned
@@ -70,14 +70,16 @@ def advance(growth: Growth, table: Table, targets: Targets, node: Node, draws: D
         if not is_open:
             state.n_trials = 0
             if _add_node(growth, targets, node, shoot, rows):
-                state.n_trials, shoot.n_constant = draw(draws, table, rows, growth.rules, shoot.n_constant)
+                state.n_trials, shoot.n_constant = draw(
+                    draws, table, node.rows[: n_filled_out(node)], growth.rules, shoot.n_constant
+                )
             steps += len(rows) * (1 + state.n_trials) * (1 + node.summary.n_tallied // 16) + len(node.totals)
         if not is_searched:
             for split in growth.splits:
                 forget(split)
             if len(rows) * state.n_trials >= state.least_shared:
                 return SHARING
-            search(table, node, rows, growth.rules, draws.trials, range(state.n_trials), scratch)
+            search(table, node, growth.rules, draws.trials, range(state.n_trials), scratch)
         is_open, is_searched = not _close(growth, table, node, draws, shoot, rows, scratch), False
 
 
@@ -119,18 +121,20 @@ def _close(
     if best.turn >= 0:
         trial, made = draws.trials[best.turn // 2], growth.nodes[number]
         column, keys = table.columns[trial.feature], scratch.keys
-        gather(table, column, rows, keys)
-        threshold = best.threshold if rules.random_splits else _threshold(table, column, rows, keys, best.cut)
+        gather(table, column, node.rows[: n_filled_out(node)], keys)
+        threshold = trial.threshold if rules.random_splits else _threshold(table, column, rows, keys, best.cut)
         if math.isnan(threshold):
             trial.merges_near = True
             return False
         improvement = node.summary.weight / growth.nodes[0].weighted_n_node_samples * best.fall
         slack = EPSILON if rules.criterion <= ENTROPY else 1024 * EPSILON * improvement
         if improvement + slack >= rules.min_impurity_decrease:
-            n_left, n_missing = _partition(rows, keys, best.cut, column.missing, best.turn % 2, scratch.kept_keys)
+            missing_left = best.turn % 2 == 1
+            any_missing = column.has_missing and replace(keys, len(rows), column.missing, best.cut + 1 - missing_left)
+            n_left = partition(keys, len(rows), best.cut, node.rows, rows, scratch.kept_keys)
             count = best.left_weight if rules.weights_are_copies else n_left
             made.feature, made.threshold, middle = trial.feature, threshold, shoot.start + n_left
-            made.missing_go_to_left = best.turn % 2 == 1 if n_missing else 2 * count > state.count
+            made.missing_go_to_left = missing_left if any_missing else 2 * count > state.count
     if rules.max_leaf_nodes:
         bud = growth.buds[state.n_buds + 1]
         bud.node, bud.start, bud.middle, bud.stop, bud.depth = number, shoot.start, middle, shoot.stop, shoot.depth
@@ -145,10 +149,7 @@ def _close(
 @inlined
 def _threshold(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray, cut: int) -> float:
     """Midway between the values on either side of the cut, or NaN if they are too near to be parted."""
-    below, above, last = np.int32(0), np.int32(LAST_KEY), np.int32(cut)
-    for i in range(len(rows)):
-        below = max(below, keys[i] if keys[i] <= last else np.int32(0))
-        above = min(above, keys[i] if keys[i] > last else np.int32(LAST_KEY))
+    above, below = key_range(keys, len(rows), cut + 1, cut + 1)
     if above == column.missing:
         return math.inf
     low, high = value_of(table, column, below, rows, keys), value_of(table, column, above, rows, keys)
@@ -156,22 +157,6 @@ def _threshold(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray,
         return math.nan
     middle = low / 2 + high / 2
     return middle if low <= middle < high else low
-
-
-@inlined
-def _partition(
-    rows: np.ndarray, keys: np.ndarray, cut: int, missing: int, missing_left: int, spare: np.ndarray
-) -> tuple[int, int]:
-    """Move the left side's rows to the front, in order. Return how many they are, and how many are missing."""
-    n_left = n_missing = 0
-    for i in range(len(rows)):
-        row = rows[i]
-        rows[n_left], spare[i - n_left] = row, row
-        n_left += choose(keys[i] == missing, missing_left, keys[i] <= cut)
-        n_missing += keys[i] == missing
-    for i in range(len(rows) - n_left):
-        rows[n_left + i] = spare[i]
-    return n_left, n_missing
 
 
 @helper

@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._cpu.simd import filled, store
+from fastml._cpu.target import LANES_32
 from fastml._cpu.trees.table import Record
-from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.compiler import helper, inlined, reordered
 
 GINI, ENTROPY, SQUARED_ERROR, POISSON = range(4)
 WEIGHT, COUNT, FIRST_TARGET = range(3)  # channels
 EPSILON = 2.0**-52
 
 _GRID = 2.0**51
+_LEAST_AMOUNT = 1e-300  # so that no row's vanishes
 _LARGEST_PLAIN_TARGET = 4096
 _SCREENING_ERROR = 1e-10  # relative to the largest gain that a node's sums could give
 
@@ -31,6 +34,7 @@ SUMMARY = np.dtype(
         ("slope", np.float64),  # the most that a unit of weight adds to a target's channel
         ("unit", np.float64),  # of the target, for an amount of 1 at a weight of 1
         ("margin", np.float64),  # by how much a screened gain may mislead
+        ("n_rows", np.int64),
         ("n_tallied", np.int64),  # how many of `channels` are in use
         ("first_target", np.int64),  # among `channels`
         ("end_screened", np.int64),
@@ -48,6 +52,7 @@ class Targets(NamedTuple):
 
 class Node(NamedTuple):
     summary: Record
+    rows: np.ndarray  # filled out to whole vectors with repeats of the first
     slots: np.ndarray  # [entry, position in the node], the channel of each amount
     amounts: np.ndarray
     totals: np.ndarray  # by channel
@@ -65,7 +70,20 @@ def _power_above(x: float) -> float:
 
 @inlined
 def _amount(weight: float, scale: float) -> int:
-    return max(math.ceil(weight * scale), 1)
+    return math.ceil(weight * scale + _LEAST_AMOUNT)
+
+
+@reordered
+def _total(weights: np.ndarray, rows: np.ndarray) -> float:
+    total = 0.0
+    for i in range(len(rows)):
+        total += weights[rows[i]]
+    return total
+
+
+@inlined
+def n_filled_out(node: Node) -> int:
+    return (node.summary.n_rows + LANES_32 - 1) & -LANES_32
 
 
 @helper
@@ -73,10 +91,12 @@ def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, val
     """Set the node up for these rows, write its [output, class] prediction, and say whether it is pure."""
     summary, weight, scale = node.summary, 0.0, 1.0
     if not rules.whole_weights:
-        for row in rows:
-            weight += targets.weights[row]
+        weight = _total(targets.weights, rows)
         scale = _GRID / _power_above(weight)
-    summary.n_tallied = 0
+    summary.n_rows, summary.n_tallied = len(rows), 0
+    for i in range(len(rows)):
+        node.rows[i] = rows[i]
+    store(node.rows, (len(rows),), filled(rows[0]))
     if rules.min_samples_leaf > 1:
         entry = len(node.slots) - 1
         for i in range(len(rows)):
@@ -157,7 +177,8 @@ def _load_values(
     for output in range(n_outputs):
         low = high = targets.values[output, rows[0]]
         for row in rows:
-            low, high = min(low, targets.values[output, row]), max(high, targets.values[output, row])
+            y = targets.values[output, row]
+            low, high = low if low < y else y, high if high > y else y
         value[output, 0], half_range, extent = low, max(half_range, high / 2 - low / 2), max(extent, high, -low)
     summary.impurity = 0.0
     if half_range == 0:

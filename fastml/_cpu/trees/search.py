@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import bit_length, choose, count_above, filled, load, store
+from fastml._cpu.simd import bit_length, choose, store
 from fastml._cpu.sorting import radix_sort
-from fastml._cpu.target import LANES_32, LANES_64
-from fastml._cpu.trees.bins import Bins, judge, tally, tally_row
+from fastml._cpu.target import LANES_64
+from fastml._cpu.trees.bins import APART, Bins, judge, tally, tally_row, tally_side, tally_some, tally_the_rest
 from fastml._cpu.trees.draws import RANDOM_MAX
 from fastml._cpu.trees.gains import bound
-from fastml._cpu.trees.node import ENTROPY, Node
-from fastml._cpu.trees.table import Record, Table, are_near, gather, given_value, key_range, last_key_within, value_of
+from fastml._cpu.trees.keys import count_smaller, count_up_to, key_range, list_outside, replace
+from fastml._cpu.trees.node import ENTROPY, Node, n_filled_out
+from fastml._cpu.trees.table import LAST_KEY, Record, Table, are_near, gather, given_value, last_key_within, value_of
 from fastml._runtime.compiler import helper, inlined
 
 FEW_ROWS = 96
@@ -39,74 +40,102 @@ class Scratch(NamedTuple):
 
 
 @helper
-def search(
-    table: Table, node: Node, rows: np.ndarray, rules: Record, trials: np.ndarray, share: range, scratch: Scratch
-) -> None:
+def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: range, scratch: Scratch) -> None:
     """Improve on the scratch's best split, with a share of the trials."""
-    best, keys = scratch.bins.best, scratch.keys
+    rows, count, bins, keys = node.rows[: n_filled_out(node)], node.summary.n_rows, scratch.bins, scratch.keys
+    n_waiting = 0  # trials with only one cut, which are judged together
     for number in share:
-        if best.turn >= 0 and (best.merit == 0 if rules.criterion <= ENTROPY else len(rows) == 2):
-            return  # both sides are pure, and a tie goes to the earlier trial
         trial = trials[number]
         column = table.columns[trial.feature]
-        gather(table, column, rows, keys)
-        if rules.random_splits:
-            _try_random_cut(table, node, rows, rules, trial, 2 * number + trial.missing_left, scratch)
+        if _has_one_cut(rules, column):
+            gather(table, column, rows, keys)
+            cut = _random_cut(table, node, trial, keys) if rules.random_splits else 0
+            _tally_cut(node, scratch, cut, n_waiting)
+            bins.cuts[n_waiting], bins.turns[n_waiting] = cut, 2 * number + trial.missing_left
+            n_waiting += 1
+        if n_waiting == LANES_64 or (n_waiting and number + share.step >= share.stop):
+            judge(node, rules, bins, n_waiting, APART, _ZEROS, _FIRST)
+            n_waiting = 0
+    for number in share:
+        if 0 <= bins.best.turn < 2 * number and (bins.best.merit == 0 if rules.criterion <= ENTROPY else count == 2):
+            return  # both sides are pure, and a tie goes to the earlier trial
+        column = table.columns[trials[number].feature]
+        if _has_one_cut(rules, column):
             continue
-        if trial.merges_near:
-            _merge_near(table, column, rows, scratch)
+        gather(table, column, rows, keys)
+        if trials[number].merges_near:
+            _merge_near(table, column, rows[:count], scratch)
         for missing_left in range(1 + column.has_missing):
-            if missing_left and not _replace(keys, len(rows), column.missing, -1):
+            if missing_left and not replace(keys, count, column.missing, -1):
                 break
             low, high = -missing_left, column.missing - 1 + column.has_missing - missing_left
-            _try_every_cut(node, rules, scratch, len(rows), low, high, 2 * number + missing_left)
+            _try_every_cut(node, rules, scratch, count, low, high, 2 * number + missing_left)
 
 
 @inlined
-def _try_random_cut(
-    table: Table, node: Node, rows: np.ndarray, rules: Record, trial: Record, turn: int, scratch: Scratch
-) -> None:
-    column, keys, bins = table.columns[trial.feature], scratch.keys, scratch.bins
-    low, high = key_range(keys, len(rows), column.missing)
-    least, most = value_of(table, column, low, rows, keys), value_of(table, column, high, rows, keys)
+def _has_one_cut(rules: Record, column: Record) -> bool:
+    return rules.random_splits or column.bits == 1
+
+
+@inlined
+def _random_cut(table: Table, node: Node, trial: Record, keys: np.ndarray) -> int:
+    column, count = table.columns[trial.feature], node.summary.n_rows
+    low, high = key_range(keys, count, -LAST_KEY, column.missing)
+    least, most = value_of(table, column, low, node.rows, keys), value_of(table, column, high, node.rows, keys)
     threshold = (most - least) * trial.position / RANDOM_MAX + least
-    threshold = least if threshold == most else threshold
-    cut = np.int32(last_key_within(table, column, threshold, low, high))
+    trial.threshold = least if threshold == most else threshold
     if trial.missing_left:
-        _replace(keys, len(rows), column.missing, low)
-    for i in range(len(rows)):
-        keys[i] = keys[i] > cut
-    tally(node, bins.tallies, keys, len(rows), 0, 0)
-    bins.cuts[0] = cut
-    judge(node, rules, bins, 2, turn, _ZEROS, _FIRST)
-    if bins.best.turn == turn:
-        bins.best.threshold = threshold
+        replace(keys, count, column.missing, low)
+    return last_key_within(table, column, trial.threshold, low, high)
+
+
+@inlined
+def _tally_cut(node: Node, scratch: Scratch, cut: int, bin_number: int) -> None:
+    """Only the smaller side is added up."""
+    count, positions = node.summary.n_rows, scratch.kept_positions
+    is_left = 2 * count_up_to(scratch.keys, count, cut) <= count
+    low, high = choose(is_left, cut + 1, -LAST_KEY), choose(is_left, LAST_KEY, cut)
+    n_listed = list_outside(scratch.keys, count, low, high, positions)
+    tally_side(node, scratch.bins.tallies, positions[:n_listed], is_left, bin_number)
 
 
 @inlined
 def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low: int, high: int, turn: int) -> None:
     keys, bins = scratch.keys, scratch.bins
     if count <= FEW_ROWS and high - low >= max(count, LANES_64):
-        _count_smaller(keys, count, scratch.counts)
+        count_smaller(keys, count, scratch.counts)
         for i in range(count):
             bins.cuts[scratch.counts[i]] = keys[i]
-        tally(node, bins.tallies, scratch.counts, count, 0, 0)
+        tally(node, bins.tallies, scratch.counts, 0, 0)
         judge(node, rules, bins, count, turn, _ZEROS, _FIRST)
         return
     most_bins, shift = min(max(count // _ROWS_PER_KEY, FEW_ROWS), len(bins.cuts)), 0
     if high - low >= most_bins:
-        low, high = key_range(keys, count, -2)
+        low, high = key_range(keys, count, -LAST_KEY, LAST_KEY)
     if high - low >= most_bins:
         shift = bit_length((high - low) // min(count // _ROWS_PER_COARSE_BIN, most_bins))
     n_bins = ((high - low) >> shift) + 1
     for number in range(n_bins):
         bins.cuts[number] = min(low + ((number + 1) << shift) - 1, high)
-    tally(node, bins.tallies, keys, count, low, shift)
+    _tally_bins(node, scratch, count, low, shift, n_bins)
     judge(node, rules, bins, n_bins, turn, _ZEROS, _FIRST)
     n_kept = _keep_promising(node, rules, scratch, count, low, shift, n_bins) if shift else 0
     if n_kept:
         _sort_kept(scratch, n_kept)
         _judge_kept(node, rules, scratch, n_kept, low, shift, turn)
+
+
+@inlined
+def _tally_bins(node: Node, scratch: Scratch, count: int, low: int, shift: int, n_bins: int) -> None:
+    """If two of three rows agree, their key is likely to be common, and its rows are left to a subtraction."""
+    keys, tallies, positions = scratch.keys, scratch.bins.tallies, scratch.kept_positions
+    first, middle, last = keys[0], keys[count // 2], keys[count - 1]
+    if count > FEW_ROWS and ((first == middle) | (first == last) | (middle == last)):
+        common = first if first == last else middle
+        tally_some(node, tallies, keys, positions[: list_outside(keys, count, common, common, positions)], low, shift)
+        tally_the_rest(node, tallies, n_bins, (common - low) >> shift)
+    else:
+        tally(node, tallies, keys, low, shift)
 
 
 @helper
@@ -147,36 +176,18 @@ def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: i
 
 
 @helper
-def _count_smaller(keys: np.ndarray, count: int, smaller: np.ndarray) -> None:
-    for start in range(0, count, LANES_32):
-        own, found = load(keys, (start,)), filled(np.int32(0))
-        for i in range(count):
-            found = count_above(found, own, keys[i])
-        store(smaller, (start,), found)
-
-
-@helper
 def _sort_kept(scratch: Scratch, count: int) -> None:
     keys, positions, (places, copies) = scratch.kept_keys, scratch.kept_positions, scratch.spare
     if count > FEW_ROWS:
         radix_sort(keys, positions, count, scratch.spare, scratch.counts)
         return
-    _count_smaller(keys, count, places)
+    count_smaller(keys, count, places)
     for i in range(count):
         copies[i], scratch.counts[i], scratch.counts[FEW_ROWS + i] = positions[i], 0, keys[i]
     for i in range(count):
         place = places[i] + scratch.counts[places[i]]
         scratch.counts[places[i]] += 1
         keys[place], positions[place] = scratch.counts[FEW_ROWS + i], copies[i]
-
-
-@helper
-def _replace(keys: np.ndarray, count: int, old: int, new: int) -> int:
-    found = 0
-    for i in range(count):
-        found += keys[i] == old
-        keys[i] = choose(keys[i] == old, new, keys[i])
-    return found
 
 
 @helper

@@ -6,13 +6,16 @@ has the last key. Values are needed only for thresholds: a column of few levels 
 
 Random splits need a value for every key. There a column of many levels is not packed at all, and its keys are
 the bits of its float32 values.
+
+Lists of `rows` are filled out to whole vectors with repeats of their first, so most passes need no mask.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import load_word
+from fastml._cpu.simd import Block, choose, load, load_word, load_words, store
+from fastml._cpu.target import LANES_32
 from fastml._runtime.compiler import helper, inlined
 
 Record = Any  # one element of a structured array, in compiled code
@@ -20,6 +23,7 @@ Record = Any  # one element of a structured array, in compiled code
 NEAR = np.float32(1e-7)  # scikit-learn never parts values as close as this
 UNLISTED = -1
 LAST_KEY = 2**31 - 1
+_EVERY_LANE = (1 << LANES_32) - 1
 
 COLUMN = np.dtype(
     [
@@ -29,6 +33,7 @@ COLUMN = np.dtype(
         ("bits", np.int32),  # of each key, or 0 if it is not packed
         ("missing", np.int32),  # the key of a missing value, which is also the number of ranks
         ("reach", np.int32),  # keys further apart than this are never near
+        ("is_narrow", np.bool_),  # it is packed, and int32 lanes can find and hold its keys
         ("has_missing", np.bool_),
         ("precise", np.bool_),  # it keeps float64, and no two of its values are near
     ],
@@ -76,26 +81,28 @@ def _float_key(value: float) -> int:
 
 
 @inlined
-def _packed_key(packed: np.ndarray, start: int, bits: int, row: int) -> int:
-    return load_word(packed, start + (row * bits >> 3)) >> (row * bits & 7) & ((1 << bits) - 1)
+def _key_of(table: Table, column: Record, row: int) -> int:
+    if not column.bits:
+        return _float_key(given_value(table, column, row))
+    place = row * column.bits
+    return load_word(table.packed, column.start + (place >> 3)) >> (place & 7) & ((1 << column.bits) - 1)
 
 
 @inlined
-def key_of(table: Table, column: Record, row: int) -> int:
-    if column.bits:
-        return _packed_key(table.packed, column.start, column.bits, row)
-    return _float_key(given_value(table, column, row))
+def _keys_of(packed: np.ndarray, start: int, bits: int, rows: Block) -> Block:
+    places = rows * bits
+    return load_words(packed, start, places >> 3) >> (places & 7) & ((1 << bits) - 1)
 
 
 @helper
 def gather(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray) -> None:
     start, bits = column.start, column.bits
-    if bits:
-        for i in range(len(rows)):
-            keys[i] = _packed_key(table.packed, start, bits, rows[i])
+    if column.is_narrow:
+        for i in range(0, len(rows), LANES_32):
+            store(keys, (i,), _keys_of(table.packed, start, bits, load(rows, (i,))))
     else:
         for i in range(len(rows)):
-            keys[i] = _float_key(given_value(table, column, rows[i]))
+            keys[i] = _key_of(table, column, rows[i])
 
 
 @helper
@@ -119,28 +126,27 @@ def last_key_within(table: Table, column: Record, threshold: float, low: int, hi
     size = high - low + 1
     while size > 1:
         half = size >> 1
-        low += half * (table.levels[column.levels + low + half] <= threshold)
+        low = choose(table.levels[column.levels + low + half] <= threshold, low + half, low)
         size -= half
     return low
-
-
-@helper
-def key_range(keys: np.ndarray, count: int, ignored: int) -> tuple[int, int]:
-    """The least key, and the greatest that is not `ignored`."""
-    low, high, unwanted = np.int32(LAST_KEY), np.int32(-LAST_KEY), np.int32(ignored)
-    for i in range(count):
-        low, high = min(low, keys[i]), max(high, np.int32(-LAST_KEY) if keys[i] == unwanted else keys[i])
-    return int(low), int(high)
 
 
 @inlined
 def is_constant(table: Table, column: Record, rows: np.ndarray) -> bool:
     """Whether the values are all missing or all near. It stops at the first that shows otherwise."""
-    first = key_of(table, column, rows[0])
-    for i in range(1, len(rows)):
-        key = key_of(table, column, rows[i])
+    first, i = _key_of(table, column, rows[0]), 0
+    while column.is_narrow and i < len(rows):
+        keys = _keys_of(table.packed, column.start, column.bits, load(rows, (i,)))
+        if (keys == first) != _EVERY_LANE:
+            if not column.reach:
+                return False
+            break
+        i += LANES_32
+    while i < len(rows):
+        key = _key_of(table, column, rows[i])
         if key != first:
             return abs(key - first) <= column.reach and _are_all_near(table, column, rows)
+        i += 1
     return True
 
 
@@ -158,6 +164,6 @@ def _are_all_near(table: Table, column: Record, rows: np.ndarray) -> bool:
 @helper
 def any_missing(table: Table, column: Record, rows: np.ndarray) -> bool:
     i = 0 if column.has_missing else len(rows)
-    while i < len(rows) and key_of(table, column, rows[i]) != column.missing:
+    while i < len(rows) and _key_of(table, column, rows[i]) != column.missing:
         i += 1
     return i < len(rows)

@@ -1,0 +1,46 @@
+"""Operations across the lanes of one row."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastml._cpu.simd.blocks import I32, I64, keep, shuffle
+
+
+def _reduction(combine: Callable) -> Any:
+    @intrinsic
+    def reduce(_: Any, row: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pair = functools.partial(combine, builder)
+            register = functools.reduce(pair, cgutils.unpack_tuple(builder, args[0]))
+            while (count := register.type.count) > 1:
+                register = pair(*(shuffle(builder, register, range(at, at + count // 2)) for at in (0, count // 2)))
+            return builder.extract_element(register, I64(0))
+
+        return row.dtype(row), emit
+
+    return reduce
+
+
+largest, smallest = _reduction(keep(">")), _reduction(keep("<"))
+lane_sum = _reduction(ir.IRBuilder.add)  # of integers
+
+
+@intrinsic
+def running_sums(_: Any, row: Any, before: Any) -> Any:
+    """`before[-1] + np.cumsum(row)`, for two rows of integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count, sums = row.register.count, cgutils.unpack_tuple(builder, args[1])[-1:]
+        for register in cgutils.unpack_tuple(builder, args[0]):
+            for step in (1 << power for power in range(count.bit_length() - 1)):
+                lanes = ir.VectorType(I32, count)(list(range(count - step, 2 * count - step)))
+                register = builder.add(register, builder.shuffle_vector(register.type(None), register, lanes))
+            sums.append(builder.add(register, shuffle(builder, sums[-1], [count - 1] * count)))
+        return cgutils.pack_array(builder, sums[1:])
+
+    return row(row, before), emit
