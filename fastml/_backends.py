@@ -136,8 +136,8 @@ class Walker(Protocol):
     def total(self, X: np.ndarray) -> np.ndarray:
         """[row, value], over the trees."""
 
-    def add_to(self, totals: np.ndarray, X: np.ndarray, rows: np.ndarray) -> None:
-        """`totals[rows] += total(X[rows])`."""
+    def add_to(self, totals: np.ndarray, X: np.ndarray, chosen: np.ndarray) -> None:
+        """`totals[chosen] += total(X[chosen])`, for a mask."""
 
     def votes(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[row, class]. Each tree gives its weight to its likeliest class, and takes it equally from the others."""

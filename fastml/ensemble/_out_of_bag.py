@@ -21,7 +21,7 @@ def estimate(model: Any, X: np.ndarray, y: np.ndarray, bags: Iterable[np.ndarray
         (grove, rows), is_out = replay.of(member, features[number] if features else None), bag == 0
         if grove.value_shape != value_shape:
             raise ValueError(MISMATCHED)
-        grove.walker.add_to(totals, rows, np.flatnonzero(is_out))
+        grove.walker.add_to(totals, rows, is_out)
         counts += is_out
     if not counts.all():
         warnings.warn(

@@ -18,12 +18,11 @@ from fastml._cpu.simd.arithmetic import (
     zero_sums,
 )
 from fastml._cpu.simd.blocks import Block
+from fastml._cpu.simd.lists import append, load_at
 from fastml._cpu.simd.memory import (
-    append,
     array_at,
     load,
     load_word,
-    load_words,
     pack_squares,
     prefetch,
     spread,
@@ -46,7 +45,7 @@ __all__ = [
     "largest",
     "load",
     "load_word",
-    "load_words",
+    "load_at",
     "lowest_bit",
     "multiply_add",
     "pack_squares",

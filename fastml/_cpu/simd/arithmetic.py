@@ -111,7 +111,7 @@ def as_float64(_: Any, block: Any) -> Any:
 
 @intrinsic
 def count_above(_: Any, counts: Any, a: Any, b: Any) -> Any:
-    """`counts + (a > b)`, for integers."""
+    """`counts + (a > b)`, for integer counts."""
 
     def add(builder: Any, counts: Any, a: Any, b: Any) -> Any:
         return builder.sub(counts, builder.sext(compare(builder, ">", a, b), counts.type))

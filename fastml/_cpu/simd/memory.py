@@ -11,7 +11,7 @@ from fastml._cpu.simd.blocks import I32, I64, BlockType, call, keep, splat
 from fastml._cpu.target import ROW_REGISTERS, ROWS
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: list, span: int) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, array: Any, index: list, span: int) -> Any:
     """The address of `span` adjacent elements of a C-ordered array."""
     assert kind.layout == "C"
     view = context.make_array(kind)(context, builder, array)
@@ -26,7 +26,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: list, spa
 def _register_addresses(
     context: Any, builder: Any, kind: Any, array: Any, index: Any, register: Any, count: int
 ) -> list:
-    first = _address(context, builder, kind, array, cgutils.unpack_tuple(builder, index), register.count * count)
+    first = address_of(context, builder, kind, array, cgutils.unpack_tuple(builder, index), register.count * count)
     return [builder.gep(builder.bitcast(first, register.as_pointer()), [I64(i)]) for i in range(count)]
 
 
@@ -62,48 +62,10 @@ def load_word(_: Any, array: Any, index: Any) -> Any:
     """The int64 that starts at any `index` of an array of bytes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, args[0], [args[1]], 8)
+        address = address_of(context, builder, array, args[0], [args[1]], 8)
         return builder.load(builder.bitcast(address, I64.as_pointer()), align=1)
 
     return types.int64(array, types.int64), emit
-
-
-@intrinsic
-def load_words(_: Any, array: Any, start: Any, offsets: Any) -> Any:
-    """The int32 that starts at `start` plus each of a row of offsets, in an array of bytes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, kind, words = _address(context, builder, array, args[0], [args[1]], 4), offsets.register, []
-        for register in cgutils.unpack_tuple(builder, args[2]):
-            for lane in range(kind.count * context.enable_boundscheck):
-                offset = builder.sext(builder.extract_element(register, I32(lane)), I64)
-                _address(context, builder, array, args[0], [builder.add(args[1], offset)], 4)
-            addresses = builder.gep(first, [register], source_etype=ir.IntType(8))
-            addresses.type = ir.VectorType(first.type, kind.count)  # llvmlite knows only of single addresses
-            every_lane = ir.VectorType(ir.IntType(1), kind.count)(1)
-            name = f"llvm.masked.gather.v{kind.count}i32.v{kind.count}p0"
-            words.append(call(builder, name, kind, addresses, I32(1), every_lane, kind(None)))
-        return cgutils.pack_array(builder, words)
-
-    return offsets(array, types.int64, offsets), emit
-
-
-@intrinsic
-def append(_: Any, array: Any, end: Any, row: Any, lanes: Any) -> Any:
-    """Write from `end` on the lanes whose bits are set, and return the new end. A whole row after it is spoilt."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        end, kind = args[1], row.register
-        for position, register in enumerate(cgutils.unpack_tuple(builder, args[2])):
-            bits = builder.trunc(builder.lshr(args[3], I64(position * kind.count)), ir.IntType(kind.count))
-            mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), kind.count))
-            name = f"llvm.experimental.vector.compress.v{kind.count}{kind.element.intrinsic_name}"
-            address = builder.bitcast(_address(context, builder, array, args[0], [end], kind.count), kind.as_pointer())
-            builder.store(call(builder, name, kind, register, mask, kind(ir.Undefined)), address, align=1)
-            end = builder.add(end, builder.zext(builder.ctpop(bits), I64))
-        return end
-
-    return types.int64(array, types.int64, row, types.int64), emit
 
 
 @intrinsic
@@ -142,7 +104,7 @@ def spread(_: Any, matrix: Any, row: Any, step: Any, panel: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word, span = _step_type(context, matrix)
-        address = _address(context, builder, matrix, args[0], [args[1], builder.mul(args[2], I64(span))], span)
+        address = address_of(context, builder, matrix, args[0], [args[1], builder.mul(args[2], I64(span))], span)
         value = builder.load(builder.bitcast(address, word.as_pointer()), align=1)
         value = _converted(builder, value, block.register.element, matrix, panel)
         repeated = builder.bitcast(splat(builder, value, block.register.count // span), block.register)
@@ -167,12 +129,12 @@ def pack_squares(_: Any, matrix: Any, rows: Any, start: Any, panel: Any, lane: A
             step = keep("<")(builder, step, builder.sub(n_steps, I64(side)))  # the last square may overlap
             square = []
             for row in chosen:
-                address = _address(context, builder, matrix, source, [row, builder.mul(step, I64(span))], side * span)
+                address = address_of(context, builder, matrix, source, [row, builder.mul(step, I64(span))], side * span)
                 values = builder.load(builder.bitcast(address, read.as_pointer()), align=1)
                 square.append(_converted(builder, values, written, matrix, panel))
             for offset, values in enumerate(_transposed(builder, square)):
                 index = [builder.add(step, I64(offset)), builder.mul(first_lane, I64(span))]
-                address = _address(context, builder, panel, target, index, side * span)
+                address = address_of(context, builder, panel, target, index, side * span)
                 builder.store(values, builder.bitcast(address, written.as_pointer()), align=1)
 
     return types.void(matrix, rows, types.int64, panel, types.int64), emit
@@ -198,7 +160,7 @@ def _take(context: Any, builder: Any, kind: Any, order: Any, start: Any, stop: A
     last, rows = builder.sub(stop, I64(1)), []
     for offset in range(count):
         position = keep("<")(builder, builder.add(start, I64(offset)), last)
-        row = builder.load(_address(context, builder, kind, order, [position], 1))
+        row = builder.load(address_of(context, builder, kind, order, [position], 1))
         rows.append(context.cast(builder, row, kind.dtype, types.int64))
     return rows
 

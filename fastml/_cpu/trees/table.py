@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import Block, choose, load, load_word, load_words, store
+from fastml._cpu.simd import Block, choose, load, load_at, load_word, store
 from fastml._cpu.target import LANES_32
 from fastml._runtime.compiler import helper, inlined
 
@@ -91,7 +91,7 @@ def _key_of(table: Table, column: Record, row: int) -> int:
 @inlined
 def _keys_of(packed: np.ndarray, start: int, bits: int, rows: Block) -> Block:
     places = rows * bits
-    return load_words(packed, start, places >> 3) >> (places & 7) & ((1 << bits) - 1)
+    return load_at(packed, start, places >> 3) >> (places & 7) & ((1 << bits) - 1)
 
 
 @helper

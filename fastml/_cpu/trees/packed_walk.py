@@ -1,0 +1,157 @@
+"""Send many float32 rows down trees, a vector of rows at a time.
+
+The trees are first packed, so that one fits in a near cache. A node is a float32 threshold and a *link*: the number
+of its left child, whose sibling is next to it, above the bits of its column. A leaf links to itself, so rows can
+take several steps before any is asked whether it has arrived. Packing costs less than the walk, and is done for
+each call, so it cannot fall out of date when a tree is edited in place.
+
+NaN exceeds no threshold, and so goes left. Nodes that send it right read a second copy of X that has infinity there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backends import LEAF, DamagedTreeError
+from fastml._cpu.passes import largest_magnitude
+from fastml._cpu.simd import Block, append, array_at, count_above, filled, load, load_at, store
+from fastml._cpu.target import LANES_32
+from fastml._cpu.tiles import chunk_range, first_lanes, frozen
+from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
+from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.tasks import Task, count_chunks
+
+_ROWS_IN_FLIGHT = 256
+_STEPS_PER_CHECK = 5
+_NODES_PER_CHUNK = 1 << 13
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_UNSEEN = -1
+
+
+class _Packed(NamedTuple):
+    starts: np.ndarray  # each tree's first node
+    links: np.ndarray  # in the even places
+    thresholds: np.ndarray  # in the odd places of the same memory
+    leaves: np.ndarray  # what `arrive` takes, for each node
+    depths: np.ndarray
+    column_bits: int
+    second_copy: int  # the column where that starts, or 0
+
+
+def can_pack(trees: Trees, X: np.ndarray, size: int) -> bool:
+    """Whether links, and offsets within a chunk of `size` rows, fit in int32."""
+    width = 2 * X.shape[1]
+    return X.dtype == np.float32 and max(int(trees.places[:, N_NODES].max()), size) << width.bit_length() < 2**31
+
+
+def walk(size: int, trees: Trees, X: np.ndarray, job: Job) -> None:
+    second_copy = X.shape[1] if np.isnan(largest_magnitude(X)) else 0
+    if second_copy:
+        X = np.hstack([X, np.nan_to_num(X, nan=np.inf)])
+    starts = np.append(0, trees.places[:, N_NODES].cumsum())
+    links, leaves, depths = np.empty(2 * starts[-1], np.int32), np.empty(starts[-1], np.int32), np.empty_like(starts)
+    packed = _Packed(starts, links, links.view(np.float32), leaves, depths, X.shape[1].bit_length(), second_copy)
+    n_trees = count_chunks(_NODES_PER_CHUNK * len(trees.places), int(starts[-1]))
+    _pack(count_chunks(len(trees.places), n_trees), n_trees, trees, job, packed)
+    _walk(count_chunks(len(X), size), size, trees, packed, frozen(X.ravel()), X.shape[1], job)
+
+
+@Task
+def _pack(chunk: int, size: int, trees: Trees, job: Job, packed: _Packed) -> None:
+    start, stop = chunk_range(chunk, size, len(trees.places))
+    for tree in range(start, stop):
+        if not _pack_tree(trees, tree, job, packed, np.empty((trees.places[tree, N_NODES], 2), np.int32)):
+            raise DamagedTreeError
+
+
+@helper
+def _pack_tree(trees: Trees, tree: int, job: Job, packed: _Packed, seen: np.ndarray) -> bool:
+    """`seen` is room for each node's new number and depth. False if a node points backwards or out of bounds."""
+    place, first, width = trees.places[tree], packed.starts[tree], trees.width
+    nodes = array_at(place[NODES], len(seen), trees.no_nodes)
+    values = array_at(place[VALUES], len(seen) * width, job.weights)
+    for old in range(len(nodes)):
+        seen[old, 0] = _UNSEEN
+    seen[0, 0], seen[0, 1], end, deepest = 0, 0, 1, 0
+    for old in range(len(nodes)):
+        node, new, depth = nodes[old], seen[old, 0], seen[old, 1]
+        if new == _UNSEEN:
+            continue
+        if node.left_child == LEAF:
+            link, threshold, deepest = new << packed.column_bits, np.float32(np.inf), max(deepest, depth)
+            sure = _sure_place(values, old * width, width) if job.mode == SUM else -1
+            packed.leaves[first + new] = old if sure < 0 else ~sure
+        else:
+            for child in node.left_child, node.right_child:
+                if not (
+                    old < child < len(nodes) and 0 <= node.feature < place[N_COLUMNS] and seen[child, 0] == _UNSEEN
+                ):
+                    return False
+                seen[child, 0], seen[child, 1], end = end, depth + 1, end + 1
+            column = trees.columns[place[COLUMNS] + node.feature] + packed.second_copy * (node.missing_go_to_left == 0)
+            link, threshold = (end - 2) << packed.column_bits | column, _rounded_down(node.threshold)
+        packed.links[2 * (first + new)], packed.thresholds[2 * (first + new) + 1] = link, threshold
+    packed.depths[tree] = deepest
+    return True
+
+
+@inlined
+def _sure_place(values: np.ndarray, first: int, width: int) -> int:
+    """Where the 1 is, if the other values are 0, or else -1."""
+    place = n_ones = n_zeros = 0
+    for k in range(width):
+        is_one = values[first + k] == 1
+        place, n_ones, n_zeros = place + k * is_one, n_ones + is_one, n_zeros + (values[first + k] == 0)
+    return place if (n_ones == 1) & (n_zeros == width - 1) else -1
+
+
+@inlined
+def _rounded_down(threshold: float) -> float:
+    nearest = np.float32(threshold if threshold < _LARGEST_FLOAT32 else _LARGEST_FLOAT32)
+    bits = np.float32(nearest).view(np.int32)
+    return np.int32(bits - (nearest > threshold) * (bits >> 31 | 1)).view(np.float32)
+
+
+@Task
+def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, row_step: int, job: Job) -> None:
+    start, stop = chunk_range(chunk, size, len(job.out))
+    chosen, lists = np.empty(size, np.int32), np.empty((4, _ROWS_IN_FLIGHT + 2 * LANES_32), np.int32)
+    n_chosen = list_rows(job, start, stop, chosen)
+    for tree in range(len(trees.places)):
+        for first in range(0, n_chosen, _ROWS_IN_FLIGHT):
+            rows = chosen[first : min(first + _ROWS_IN_FLIGHT, n_chosen)]
+            _descend(packed, tree, X[start * row_step :], row_step, rows, lists)
+            arrive(trees, tree, job, start, lists[2, : len(rows)], lists[3])
+
+
+@helper
+def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: np.ndarray, lists: np.ndarray) -> None:
+    """The first two lists hold the rows on their way, and their nodes. The others get the rows and their leaves."""
+    rows, at, done_rows, done_at = lists[0], lists[1], lists[2], lists[3]
+    first, count, n_done, steps_left = packed.starts[tree], len(chosen), 0, packed.depths[tree]
+    for i in range(count):
+        rows[i], at[i] = chosen[i], 0
+    while count:
+        store(rows, (count,), filled(rows[0]))
+        store(at, (count,), filled(at[0]))
+        for _ in range(min(_STEPS_PER_CHECK, steps_left)):
+            for i in range(0, count, LANES_32):
+                store(at, (i,), _step(packed, first, X, load(rows, (i,)) * row_step, load(at, (i,))))
+        steps_left, n_going = steps_left - _STEPS_PER_CHECK, 0
+        for i in range(0, count, LANES_32):
+            own_rows, here, are_real = load(rows, (i,)), load(at, (i,)), first_lanes(min(count - i, LANES_32))
+            are_done = (load_at(packed.links, 2 * first, here + here) >> packed.column_bits == here) & are_real
+            append(done_rows, n_done, own_rows, are_done)
+            append(rows, n_going, own_rows, are_real ^ are_done)
+            n_done, n_going = append(done_at, n_done, here, are_done), append(at, n_going, here, are_real ^ are_done)
+        count = n_going
+    store(done_at, (n_done,), filled(done_at[0]))
+    for i in range(0, n_done, LANES_32):
+        store(done_at, (i,), load_at(packed.leaves, first, load(done_at, (i,))))
+
+
+@inlined
+def _step(packed: _Packed, first: int, X: np.ndarray, row_starts: Block, here: Block) -> Block:
+    links = load_at(packed.links, 2 * first, here + here)
+    values = load_at(X, 0, row_starts + (links & ((1 << packed.column_bits) - 1)))
+    return count_above(links >> packed.column_bits, values, load_at(packed.thresholds, 2 * first + 1, here + here))

@@ -1,0 +1,62 @@
+"""The prediction engine: it chooses between the two walks, which give the same bits."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from fastml._cpu.tiles import frozen
+from fastml._cpu.trees import direct_walk, packed_walk
+from fastml._cpu.trees.arrival import EACH, LEAVES, SUM, VOTE, Job, Trees
+from fastml._runtime.tasks import count_chunks
+
+_FEWEST_ROWS_TO_PACK = 64
+_NODES_PACKED_PER_WALK = 12  # in the time that packing saves
+_BYTES_PER_CHUNK = 1 << 20  # of X, which stay in cache while the trees stream past
+_ROWS_PER_CHUNK = 256, 4096  # the fewest for wide rows, and the most
+_FEWEST_WALKS_PER_CHUNK = 1 << 12
+_FEWEST_CHUNKS = 8
+_ALL_ROWS, _NO_WEIGHTS = np.empty(0, np.bool_), np.empty(0)
+
+
+class Walker:
+    def __init__(
+        self, nodes: Sequence[np.ndarray], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]
+    ) -> None:
+        self._owners, self._n_trees = (nodes, values), len(nodes)
+        self._fewest_to_pack = max(sum(map(len, nodes)) / len(nodes) / _NODES_PACKED_PER_WALK, _FEWEST_ROWS_TO_PACK)
+        distinct = {id(own): own for own in columns}  # most often all the trees share theirs
+        starts = dict(zip(distinct, accumulate(map(len, distinct.values()), initial=0), strict=False))
+        places = [
+            (own_nodes.ctypes.data, own_values.ctypes.data, len(own_nodes), starts[id(own)], len(own))
+            for own_nodes, own_values, own in zip(nodes, values, columns, strict=True)
+        ]
+        all_columns = np.concatenate(list(distinct.values()), dtype=np.int32)
+        self._trees = Trees(np.array(places), all_columns, nodes[0][:0], values[0][0].size)
+
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        return self._walk(X, Job(LEAVES, _ALL_ROWS, _NO_WEIGHTS, np.empty((len(X), self._n_trees)))).view(np.int64)
+
+    def each(self, X: np.ndarray) -> np.ndarray:
+        return self._walk(X, Job(EACH, _ALL_ROWS, _NO_WEIGHTS, np.empty((len(X), self._n_trees))))
+
+    def total(self, X: np.ndarray) -> np.ndarray:
+        return self._walk(X, Job(SUM, _ALL_ROWS, _NO_WEIGHTS, np.zeros((len(X), self._trees.width))))
+
+    def add_to(self, totals: np.ndarray, X: np.ndarray, chosen: np.ndarray) -> None:
+        self._walk(X, Job(SUM, chosen, _NO_WEIGHTS, totals))
+
+    def votes(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self._walk(X, Job(VOTE, _ALL_ROWS, np.array(weights, np.float64), np.zeros((len(X), self._trees.width))))
+
+    def _walk(self, X: np.ndarray, job: Job) -> np.ndarray:
+        size = len(X)
+        if size * self._n_trees > _FEWEST_WALKS_PER_CHUNK:
+            fewest, most = _ROWS_PER_CHUNK
+            size = min(max(_BYTES_PER_CHUNK // X[0].nbytes, fewest), most, count_chunks(size, _FEWEST_CHUNKS))
+            size = max(size, count_chunks(_FEWEST_WALKS_PER_CHUNK, self._n_trees))
+        if len(X) >= self._fewest_to_pack and packed_walk.can_pack(self._trees, X, size):
+            packed_walk.walk(size, self._trees, X, job)
+        else:
+            direct_walk.walk(count_chunks(len(X), size), size, self._trees, frozen(X), job)
+        return job.out
