@@ -9,7 +9,7 @@ from fastml._cpu.simd import as_float64, choose, filled, lane_sum, largest, load
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import first_lanes
 from fastml._cpu.trees.gains import screen, settle
-from fastml._cpu.trees.node import ENTROPY, WEIGHT, Node
+from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node
 from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper, inlined
 
@@ -44,9 +44,17 @@ def forget(best: Record) -> None:
 @helper
 def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, low: int, shift: int) -> None:
     """Add each of the node's rows to the bin that its key gives."""
+    count = node.summary.n_rows
+    if node.summary.is_one_target:
+        weights, sums = tallies[WEIGHT], tallies[FIRST_TARGET]
+        for i in range(count):
+            number = (keys[i] - low) >> shift
+            sums[number] += node.amounts[0, i]
+            weights[number] += node.amounts[1, i]
+        return
     for entry in range(len(node.slots)):
         slots, amounts = node.slots[entry], node.amounts[entry]
-        for i in range(node.summary.n_rows):
+        for i in range(count):
             tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._backends import GrownTree, Rules
 from fastml._cpu.sorting import MOST_DIGITS
 from fastml._cpu.target import LANES_32, LANES_64
-from fastml._cpu.tiles import frozen
+from fastml._cpu.tiles import aligned_empty, frozen
 from fastml._cpu.trees.bins import SPLIT, Bins
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.frontier import BUD
@@ -124,13 +124,19 @@ def _doubled(array: np.ndarray) -> np.ndarray:
     return larger
 
 
+def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
 def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int) -> tuple:
     """The arrays of `Scratch`, with a first axis for the threads."""
-    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), FEW_ROWS)
+    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), FEW_ROWS) & -LANES_64
     return (
-        np.zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
-        np.zeros((n_threads, n_channels, 2 * (n_bins + _PADDING))),
-        np.zeros((n_threads, n_bins + _PADDING)),
+        _aligned_zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
+        _aligned_zeros((n_threads, n_channels, 2 * (n_bins + _PADDING + LANES_64)), np.float64),
+        _aligned_zeros((n_threads, n_bins + _PADDING), np.float64),
         np.zeros((n_threads, 2, n_bins), np.int32),
         np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
         np.empty((n_threads, 5, n_rows + _PADDING), np.int32),

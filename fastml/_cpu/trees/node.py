@@ -38,6 +38,7 @@ SUMMARY = np.dtype(
         ("n_tallied", np.int64),  # how many of `channels` are in use
         ("first_target", np.int64),  # among `channels`
         ("end_screened", np.int64),
+        ("is_one_target", np.bool_),  # the only entries are a regression target and its weight
         ("is_plain", np.bool_),  # targets and weights are small integers, on which scikit-learn's sums are exact
     ],
     align=True,
@@ -94,6 +95,7 @@ def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, val
         weight = _total(targets.weights, rows)
         scale = _GRID / _power_above(weight)
     summary.n_rows, summary.n_tallied = len(rows), 0
+    summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2
     for i in range(len(rows)):
         node.rows[i] = rows[i]
     store(node.rows, (len(rows),), filled(rows[0]))

@@ -14,18 +14,19 @@ import numpy as np
 
 from fastml._backends import LEAF, DamagedTreeError
 from fastml._cpu.passes import largest_magnitude
-from fastml._cpu.simd import Block, append, array_at, count_above, filled, load, load_at, store
-from fastml._cpu.target import LANES_32
+from fastml._cpu.simd import append, array_at, count_above, filled, load, load_at, prefetch, store
+from fastml._cpu.target import LANES_32, TARGET
 from fastml._cpu.tiles import chunk_range, first_lanes, frozen
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
-_ROWS_IN_FLIGHT = 256
 _STEPS_PER_CHECK = 5
 _NODES_PER_CHUNK = 1 << 13
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _UNSEEN = -1
+_GATHERS_PAY = TARGET.bits == 512  # narrower ones take longer than as many plain loads
+_ROWS_IN_FLIGHT = 256 if _GATHERS_PAY else 64
 
 
 class _Packed(NamedTuple):
@@ -120,8 +121,20 @@ def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, r
     for tree in range(len(trees.places)):
         for first in range(0, n_chosen, _ROWS_IN_FLIGHT):
             rows = chosen[first : min(first + _ROWS_IN_FLIGHT, n_chosen)]
+            if tree + 1 < len(trees.places):
+                _expect(packed, tree + 1, first, first + len(rows), n_chosen)
             _descend(packed, tree, X[start * row_step :], row_step, rows, lists)
             arrive(trees, tree, job, start, lists[2, : len(rows)], lists[3])
+
+
+@inlined
+def _expect(packed: _Packed, tree: int, start: int, stop: int, n_parts: int) -> None:
+    """Start to fetch parts `start` to `stop` of a tree, unless it is too large for the rows to visit most of it."""
+    first, size = packed.starts[tree], packed.starts[tree + 1] - packed.starts[tree]
+    if size < 16 * n_parts:
+        for node in range(first + size * start // n_parts, first + size * stop // n_parts, 8):
+            prefetch(packed.links, 8 * node)
+            prefetch(packed.leaves, 4 * node)
 
 
 @helper
@@ -135,8 +148,7 @@ def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: n
         store(rows, (count,), filled(rows[0]))
         store(at, (count,), filled(at[0]))
         for _ in range(min(_STEPS_PER_CHECK, steps_left)):
-            for i in range(0, count, LANES_32):
-                store(at, (i,), _step(packed, first, X, load(rows, (i,)) * row_step, load(at, (i,))))
+            _step(packed, first, X, row_step, rows[:count], at)
         steps_left, n_going = steps_left - _STEPS_PER_CHECK, 0
         for i in range(0, count, LANES_32):
             own_rows, here, are_real = load(rows, (i,)), load(at, (i,)), first_lanes(min(count - i, LANES_32))
@@ -151,7 +163,15 @@ def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: n
 
 
 @inlined
-def _step(packed: _Packed, first: int, X: np.ndarray, row_starts: Block, here: Block) -> Block:
-    links = load_at(packed.links, 2 * first, here + here)
-    values = load_at(X, 0, row_starts + (links & ((1 << packed.column_bits) - 1)))
-    return count_above(links >> packed.column_bits, values, load_at(packed.thresholds, 2 * first + 1, here + here))
+def _step(packed: _Packed, first: int, X: np.ndarray, row_step: int, rows: np.ndarray, at: np.ndarray) -> None:
+    links, thresholds, bits = packed.links[2 * first :], packed.thresholds[2 * first + 1 :], packed.column_bits
+    if _GATHERS_PAY:
+        for i in range(0, len(rows), LANES_32):
+            places = load(at, (i,)) * 2
+            own = load_at(links, 0, places)
+            values = load_at(X, 0, load(rows, (i,)) * row_step + (own & ((1 << bits) - 1)))
+            store(at, (i,), count_above(own >> bits, values, load_at(thresholds, 0, places)))
+    else:
+        for i in range(len(rows)):
+            link = links[2 * at[i]]
+            at[i] = (link >> bits) + (X[rows[i] * row_step + (link & ((1 << bits) - 1))] > thresholds[2 * at[i]])

@@ -19,13 +19,13 @@ from fastml._cpu.trees.draws import RANDOM_MAX
 from fastml._cpu.trees.gains import bound
 from fastml._cpu.trees.keys import count_smaller, count_up_to, key_range, list_outside, replace
 from fastml._cpu.trees.node import ENTROPY, Node, n_filled_out
-from fastml._cpu.trees.table import LAST_KEY, Record, Table, are_near, gather, given_value, last_key_within, value_of
+from fastml._cpu.trees.table import LAST_KEY, Record, Table, are_near, expect, gather, given_value, last_key_within, value_of
 from fastml._runtime.compiler import helper, inlined
 
 FEW_ROWS = 96
 _ROWS_PER_KEY = 2  # with fewer, a bin for each key is not worth its upkeep
 _ROWS_PER_COARSE_BIN = 8
-_ZEROS, _FIRST = 0, 0  # the column of sums that is always zero, and the one that the first judgement follows
+_BEFORE = LANES_64 - 1  # the column of sums that precedes the first bin. It stays zero, and the bins start aligned.
 
 
 class Scratch(NamedTuple):
@@ -54,7 +54,7 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
             bins.cuts[n_waiting], bins.turns[n_waiting] = cut, 2 * number + trial.missing_left
             n_waiting += 1
         if n_waiting == LANES_64 or (n_waiting and number + share.step >= share.stop):
-            judge(node, rules, bins, n_waiting, APART, _ZEROS, _FIRST)
+            judge(node, rules, bins, n_waiting, APART, _BEFORE, _BEFORE)
             n_waiting = 0
     for number in share:
         if 0 <= bins.best.turn < 2 * number and (bins.best.merit == 0 if rules.criterion <= ENTROPY else count == 2):
@@ -63,6 +63,8 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
         if _has_one_cut(rules, column):
             continue
         gather(table, column, rows, keys)
+        if number + share.step < share.stop:
+            expect(table, table.columns[trials[number + share.step].feature], rows[:count])
         if trials[number].merges_near:
             _merge_near(table, column, rows[:count], scratch)
         for missing_left in range(1 + column.has_missing):
@@ -107,7 +109,7 @@ def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low:
         for i in range(count):
             bins.cuts[scratch.counts[i]] = keys[i]
         tally(node, bins.tallies, scratch.counts, 0, 0)
-        judge(node, rules, bins, count, turn, _ZEROS, _FIRST)
+        judge(node, rules, bins, count, turn, _BEFORE, _BEFORE)
         return
     most_bins, shift = min(max(count // _ROWS_PER_KEY, FEW_ROWS), len(bins.cuts)), 0
     if high - low >= most_bins:
@@ -118,7 +120,7 @@ def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low:
     for number in range(n_bins):
         bins.cuts[number] = min(low + ((number + 1) << shift) - 1, high)
     _tally_bins(node, scratch, count, low, shift, n_bins)
-    judge(node, rules, bins, n_bins, turn, _ZEROS, _FIRST)
+    judge(node, rules, bins, n_bins, turn, _BEFORE, _BEFORE)
     n_kept = _keep_promising(node, rules, scratch, count, low, shift, n_bins) if shift else 0
     if n_kept:
         _sort_kept(scratch, n_kept)
@@ -143,7 +145,7 @@ def _keep_promising(node: Node, rules: Record, scratch: Scratch, count: int, low
     """List the rows of the coarse bins in which a cut could win."""
     bins, is_promising, n_promising = scratch.bins, scratch.counts, 0
     for start in range(0, n_bins, LANES_64):
-        store(bins.gains, (start,), bound(node, rules, bins.sums, _FIRST + start))
+        store(bins.gains, (start,), bound(node, rules, bins.sums, _BEFORE + start))
     floor = bins.best.floor
     for number in range(n_bins):
         is_promising[number] = bins.gains[number] >= floor
@@ -160,8 +162,8 @@ def _keep_promising(node: Node, rules: Record, scratch: Scratch, count: int, low
 def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: int, shift: int, turn: int) -> None:
     """Give each kept key a bin. Every run of adjacent coarse bins starts from the sums before it."""
     bins, keys = scratch.bins, scratch.kept_keys
-    first, i = bins.sums.shape[1] // 2, 0  # the first half still holds the coarse sums
-    base = _FIRST + (keys[0] >> shift)
+    first, i = bins.sums.shape[1] // 2 + _BEFORE, 0  # the first half still holds the coarse sums
+    base = _BEFORE + (keys[0] >> shift)
     while i < n_kept:
         n_bins, runs_on = 0, True
         while runs_on and n_bins < len(bins.cuts):
@@ -172,7 +174,7 @@ def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: i
             n_bins += i == n_kept or keys[i] != keys[i - 1]
         judge(node, rules, bins, n_bins, turn, base, first)
         if i < n_kept:
-            base = first + n_bins if runs_on else _FIRST + (keys[i] >> shift)
+            base = first + n_bins if runs_on else _BEFORE + (keys[i] >> shift)
 
 
 @helper

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import Block, choose, load, load_at, load_word, store
+from fastml._cpu.simd import Block, choose, load, load_at, load_word, prefetch, store
 from fastml._cpu.target import LANES_32
 from fastml._runtime.compiler import helper, inlined
 
@@ -23,6 +23,7 @@ Record = Any  # one element of a structured array, in compiled code
 NEAR = np.float32(1e-7)  # scikit-learn never parts values as close as this
 UNLISTED = -1
 LAST_KEY = 2**31 - 1
+_CACHED_BYTES, _MOST_EXPECTED = 1 << 22, 4096
 _EVERY_LANE = (1 << LANES_32) - 1
 
 COLUMN = np.dtype(
@@ -97,12 +98,26 @@ def _keys_of(packed: np.ndarray, start: int, bits: int, rows: Block) -> Block:
 @helper
 def gather(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray) -> None:
     start, bits = column.start, column.bits
-    if column.is_narrow:
+    if bits == 8:
+        own = table.packed[start:]
+        for i in range(len(rows)):
+            keys[i] = own[rows[i]]
+    elif column.is_narrow:
         for i in range(0, len(rows), LANES_32):
             store(keys, (i,), _keys_of(table.packed, start, bits, load(rows, (i,))))
     else:
         for i in range(len(rows)):
             keys[i] = _key_of(table, column, rows[i])
+
+
+@inlined
+def expect(table: Table, column: Record, rows: np.ndarray) -> None:
+    """Start to fetch the keys that will be gathered next, where neither a cache nor the CPU's own guess has them."""
+    if len(table.packed) > _CACHED_BYTES and len(rows) < _MOST_EXPECTED:
+        n_lines = (rows[len(rows) - 1] - rows[0]) * column.bits >> 9
+        for i in range(min(n_lines, len(rows))):
+            at = (rows[0] * column.bits >> 3) + 64 * i if n_lines < len(rows) else rows[i] * column.bits >> 3
+            prefetch(table.packed, column.start + at)
 
 
 @helper
@@ -135,6 +150,8 @@ def last_key_within(table: Table, column: Record, threshold: float, low: int, hi
 def is_constant(table: Table, column: Record, rows: np.ndarray) -> bool:
     """Whether the values are all missing or all near. It stops at the first that shows otherwise."""
     first, i = _key_of(table, column, rows[0]), 0
+    if column.bits > 4 and abs(_key_of(table, column, rows[1]) - first) > column.reach:
+        return False  # among many levels, two rows seldom agree
     while column.is_narrow and i < len(rows):
         keys = _keys_of(table.packed, column.start, column.bits, load(rows, (i,)))
         if (keys == first) != _EVERY_LANE:
