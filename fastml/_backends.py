@@ -123,6 +123,9 @@ class Grower(Protocol):
     ) -> GrownTree:
         """The result is valid until the next call. `on_pause` is called several times a second, and may raise."""
 
+    def leaves(self) -> np.ndarray:
+        """For each row, its leaf in the tree just grown, or 0 if it had no weight."""
+
 
 class Walker(Protocol):
     """Sends rows down a fixed list of trees. Sums run in the order of the trees."""
@@ -164,8 +167,8 @@ class Trees(Protocol):
     def paths(self, parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nodes from the root to each leaf, end to end, and the offsets that part the leaves."""
 
-    def reweight(self, weights: np.ndarray, powers: np.ndarray, rate: float) -> float:
-        """`weights *= exp(rate * powers)`, for float64 or boolean powers. Returns the new sum."""
+    def reweight(self, weights: np.ndarray, powers: np.ndarray, rate: float) -> None:
+        """`weights *= exp(rate * powers)`, for float64 or boolean powers."""
 
 
 def _family(name: str) -> Any:

@@ -28,8 +28,10 @@ class _Samme:
         self.n_choices = model.n_classes_
 
     def losses(self, tree: Any, weights: np.ndarray, _: np.random.RandomState) -> np.ndarray:
-        self._training.grow(tree, weights * self._by_class)
-        return tree.tree_.value[:, 0].argmax(axis=1).take(self._replay.leaves(tree)) != self._training.y[0]
+        self._training.grow(tree, weights if tree.class_weight is None else weights * self._by_class)
+        must_walk = tree.ccp_alpha or tree.class_weight is not None  # rows of no weight have not reached a leaf
+        leaves = self._replay.leaves(tree) if must_walk else self._training.leaves()
+        return tree.tree_.value[:, 0].argmax(axis=1).astype(np.int32).take(leaves) != self._training.y[0]
 
     def powers(self, losses: np.ndarray) -> np.ndarray:
         return losses
@@ -103,7 +105,9 @@ def _boost(model: Any, method: _Samme | _R2, weights: np.ndarray, progress: Prog
         says[number] = model.learning_rate * (math.log((1 - error) / error) + math.log(method.n_choices - 1))
         if report(None) or number == model.n_estimators - 1:
             break
-        total = reweight(weights, method.powers(losses), says[number])
+        reweight(weights, method.powers(losses), says[number])
+        with np.errstate(over="ignore"):
+            total = weights.sum()
         if total == math.inf:
             warnings.warn(
                 f"Sample weights have reached infinite values, at iteration {number}, causing overflow. "

@@ -78,6 +78,10 @@ class Training:
         _sklearn.store_tree(tree, self._n_classes, *grown)
         return tree
 
+    def leaves(self) -> np.ndarray:
+        """Where this thread's latest tree, before any pruning, put each row of some weight."""
+        return self._growers.own.leaves()
+
 
 def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any:
     reason = reason_not_to_grow(tree, X)

@@ -10,19 +10,15 @@ from fastml._runtime.tasks import Task, count_chunks
 _ROWS_PER_CHUNK = 1 << 16
 
 
-def reweight(weights: np.ndarray, powers: np.ndarray, rate: float) -> float:
-    sums = np.empty(count_chunks(len(weights), _ROWS_PER_CHUNK))
-    _reweight(len(sums), weights, powers, float(rate), sums)
-    return float(sums.sum())
+def reweight(weights: np.ndarray, powers: np.ndarray, rate: float) -> None:
+    _reweight(count_chunks(len(weights), _ROWS_PER_CHUNK), weights, powers, float(rate))
 
 
 @Task
-def _reweight(chunk: int, weights: np.ndarray, powers: np.ndarray, rate: float, sums: np.ndarray) -> None:
+def _reweight(chunk: int, weights: np.ndarray, powers: np.ndarray, rate: float) -> None:
     start, stop = chunk_range(chunk, _ROWS_PER_CHUNK, len(weights))
-    root_for_one, total = math.exp(rate / 2), 0.0
+    root_for_one = math.exp(rate / 2)
     for row in range(start, stop):
         # The factor may overflow where the product would not, so it is applied in halves.
         root = (root_for_one if powers[row] else 1.0) if powers.itemsize == 1 else math.exp(rate / 2 * powers[row])
         weights[row] = weights[row] * root * root if weights[row] else 0.0
-        total += weights[row]
-    sums[chunk] = total

@@ -43,7 +43,7 @@ def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> T
     """Each column has room for the widest keys and for some levels. Pages that are never written cost nothing."""
     n_rows, n_columns = X.shape
     row_step, column_step = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
-    words = n_rows * n_rows.bit_length() // 64 + 2
+    words = n_rows * max(n_rows.bit_length(), 8) // 64 + 2
     columns = np.zeros(n_columns, COLUMN)
     columns["source"], columns["start"] = np.arange(n_columns) * column_step, np.arange(n_columns) * words * 8
     columns["levels"] = np.cumsum(room) - room
@@ -132,7 +132,8 @@ def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int
     for i in range(n_present, count):
         entries.ranks[entries.names[i]] = n_levels
     column.missing, column.has_missing, column.reach = n_levels, n_present < count, reach
-    column.bits = max(1, bit_length(n_levels - 1 + column.has_missing))
+    bits = max(1, bit_length(n_levels - 1 + column.has_missing))
+    column.bits = 8 if 2 < bits < 8 else bits  # whole bytes are the quickest to read
     if n_levels > room:
         column.levels = UNLISTED
     else:

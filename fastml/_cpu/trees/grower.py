@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml._backends import GrownTree, Rules
+from fastml._backends import LEAF, GrownTree, Rules
 from fastml._cpu.sorting import MOST_DIGITS
 from fastml._cpu.target import LANES_32, LANES_64
 from fastml._cpu.tiles import aligned_empty, frozen
@@ -72,6 +72,7 @@ class Grower:
             rows=np.empty(n_rows, np.int32),
             shoots=np.empty(n_rows + 1, SHOOT),
             buds=np.empty(0, BUD),
+            spans=np.empty((2 * n_rows, 2), np.int32),
             splits=np.zeros(self._n_threads, SPLIT),
             nodes=np.zeros(capacity, node_dtype),
             values=np.empty((capacity, n_outputs, n_classes)),
@@ -89,11 +90,10 @@ class Grower:
         while True:
             _work(1, 0, 0, 0, growth, *others)
             if state["status"] == FINISHED:
-                return GrownTree(
-                    growth.nodes[: state["n_nodes"]], growth.values[: state["n_nodes"]], int(state["depth"])
-                )
+                self._growth, count = growth, state["n_nodes"]
+                return GrownTree(growth.nodes[:count], growth.values[:count], int(state["depth"]))
             if state["status"] == FULL:
-                self._growth = growth = growth._replace(nodes=_doubled(growth.nodes), values=_doubled(growth.values))
+                growth = growth._replace(nodes=_doubled(growth.nodes), values=_doubled(growth.values))
             elif state["status"] == SHARING:
                 n_trials, n_threads = int(state["n_trials"]), self._n_threads
                 size = n_threads * count_chunks(_KEYS_PER_LAUNCH, int(state["count"]))
@@ -103,6 +103,12 @@ class Grower:
                     )
                     on_pause()
             on_pause()
+
+    def leaves(self) -> np.ndarray:
+        growth = self._growth
+        nodes, leaves = growth.nodes[: growth.state["n_nodes"]], np.zeros(len(growth.rows), np.intp)
+        _mark_leaves(1, nodes, growth.spans, growth.rows, leaves)
+        return leaves
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
         least_shared = _LEAST_SHARED if self._n_threads > 1 else _KEYS_PER_LAUNCH
@@ -194,3 +200,11 @@ def _plant(growth: Growth, weights: np.ndarray) -> None:
     root = growth.shoots[0]
     root.start, root.stop, root.depth, root.parent, root.is_right, root.n_constant = 0, count, 0, 0, 0, 0
     growth.state.n_shoots = 1
+
+
+@Task
+def _mark_leaves(_: int, nodes: np.ndarray, spans: np.ndarray, rows: np.ndarray, leaves: np.ndarray) -> None:
+    for number in range(len(nodes)):
+        if nodes[number].left_child == LEAF:
+            for row in rows[spans[number, 0] : spans[number, 1]]:
+                leaves[row] = number

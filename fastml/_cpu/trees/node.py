@@ -129,14 +129,19 @@ def _load_classes(
     for channel in range(FIRST_TARGET, len(totals)):
         totals[channel] = 0
     for output in range(n_outputs):
-        weight = 0
+        labels, slots, amounts = targets.labels[output], node.slots[output], node.amounts[output]
+        first, weight, of_second = FIRST_TARGET + output * n_classes, 0, 0
         for i in range(len(rows)):
-            channel, amount = targets.labels[output, rows[i]], _amount(targets.weights[rows[i]], scale)
-            node.slots[output, i], node.amounts[output, i] = channel, amount
-            totals[channel] += amount
-            weight += amount
+            channel, amount = labels[rows[i]], _amount(targets.weights[rows[i]], scale)
+            slots[i], amounts[i], weight = channel, amount, weight + amount
+            if n_classes == 2:  # sums in registers do not wait for one another
+                of_second += amount * (channel - first)
+            else:
+                totals[channel] += amount
+        if n_classes == 2:
+            totals[first], totals[first + 1] = weight - of_second, of_second
         for label in range(n_classes):
-            channel = FIRST_TARGET + output * n_classes + label
+            channel = first + label
             value[output, label] = totals[channel] / weight
             node.channels[summary.n_tallied] = channel
             summary.n_tallied += totals[channel] > 0

@@ -19,7 +19,17 @@ from fastml._cpu.trees.draws import RANDOM_MAX
 from fastml._cpu.trees.gains import bound
 from fastml._cpu.trees.keys import count_smaller, count_up_to, key_range, list_outside, replace
 from fastml._cpu.trees.node import ENTROPY, Node, n_filled_out
-from fastml._cpu.trees.table import LAST_KEY, Record, Table, are_near, expect, gather, given_value, last_key_within, value_of
+from fastml._cpu.trees.table import (
+    LAST_KEY,
+    Record,
+    Table,
+    are_near,
+    expect,
+    gather,
+    given_value,
+    last_key_within,
+    value_of,
+)
 from fastml._runtime.compiler import helper, inlined
 
 FEW_ROWS = 96

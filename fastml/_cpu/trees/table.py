@@ -99,8 +99,11 @@ def _keys_of(packed: np.ndarray, start: int, bits: int, rows: Block) -> Block:
 def gather(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray) -> None:
     start, bits = column.start, column.bits
     if bits == 8:
-        own = table.packed[start:]
-        for i in range(len(rows)):
+        own, last = table.packed[start:], len(rows) - LANES_32
+        n_in_place = last if rows[last] == last else 0  # at a root that has every row
+        for i in range(n_in_place):
+            keys[i] = own[i]
+        for i in range(n_in_place, len(rows)):
             keys[i] = own[rows[i]]
     elif column.is_narrow:
         for i in range(0, len(rows), LANES_32):
