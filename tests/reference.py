@@ -71,3 +71,12 @@ def least_risk(X, y, weights, criterion, least_rows=1):
     splits = [(x <= level) | (np.isnan(x) & left) for x in X.T for level in np.unique(x) for left in (False, True)]
     allowed = [split for split in splits if least_rows <= split.sum() <= len(split) - least_rows]
     return min((risk_of_split(split, y, weights, criterion) for split in allowed), default=np.inf)
+
+
+def leaf_of(structure, row):
+    node = 0
+    while structure.children_left[node] >= 0:
+        value = float(row[structure.feature[node]])
+        goes_left = structure.missing_go_to_left[node] if np.isnan(value) else value <= structure.threshold[node]
+        node = (structure.children_left if goes_left else structure.children_right)[node]
+    return node

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from fastml import ensemble, tree
 from fastml._cli import cases, compare, main
 from fastml._cpu.target import TARGET
 from fastml._runtime.cache import KernelCache
@@ -20,9 +21,9 @@ def test_info(capsys):
 
 
 def test_compare_agrees_on_the_bundled_data(monkeypatch, capsys):
-    monkeypatch.setattr(compare, "cases", lambda: itertools.islice(cases.cases(), 4))
+    monkeypatch.setattr(compare, "cases", lambda: itertools.islice(cases.cases(), 6))
     assert main(["compare"]) == 0
-    assert "4 of 4 answers agree" in capsys.readouterr().out
+    assert "6 of 6 answers agree" in capsys.readouterr().out
 
 
 def test_compare_fails_if_an_answer_differs(monkeypatch, capsys):
@@ -70,6 +71,14 @@ def new_signatures():
             pairwise_distances(X, Y, metric, **options)
             search = NearestNeighbors(metric=metric, **options).fit(X)
             search.kneighbors(Y, np.uint8(2)), search.radius_neighbors(Y, 3), search.kneighbors()
+    for X, y in itertools.product([form(small) for form in FORMS.values()], [small[:, 0] % 3, small[:, 1] > 50]):
+        for model in [
+            getattr(module, name)() for module in (tree, ensemble) for name in module.__all__ if "ing" not in name
+        ]:
+            model.fit(X, y, sample_weight=np.ones(40, "f4")).predict(np.tile(X, (3, 1))), model.predict(X[:1])
+        ensemble.BaggingClassifier(tree.ExtraTreeClassifier(ccp_alpha=0.01), 40, oob_score=True).fit(X, y).predict(X)
+        tree.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
+        ensemble.RandomForestRegressor(2).fit(X, y).decision_path(X)
     low_rank = table("normal", 9000, 9) @ table("normal", 9, 200)
     for X, dtype in itertools.product([table("ties", 40_000, 2), table("normal", 50_000, 40), low_rank], ["f4", "f8"]):
         KMeans(70, max_iter=2, random_state=0).fit(X.astype(dtype)).predict(X)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn import cluster as stock
-from sklearn.callback import FitCallback, ProgressBar
+from sklearn.callback import ProgressBar
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import cluster
 from tests import reference
+from tests.callbacks import StopAfter
 from tests.parity import assert_same_error
 from tests.tables import FORMS, KINDS, table
 
@@ -169,28 +170,12 @@ def test_verbose_output_matches_scikit_learn(capsys, tol):
     assert printed[0] == printed[1]
 
 
-class StopAfter(FitCallback):
-    def __init__(self, n_steps):
-        self.n_steps, self.scores = n_steps, []
-
-    def setup(self, estimator, context): ...
-
-    def teardown(self, estimator, context): ...
-
-    def on_fit_task_begin(self, estimator, context): ...
-
-    def on_fit_task_end(self, estimator, context, *, X, fitted_estimator):
-        if context.task_name == "iteration":
-            self.scores.append(fitted_estimator.score(X))
-            return len(self.scores) == self.n_steps
-
-
 def test_a_callback_sees_each_step_and_can_stop_the_fit():
-    X, callback = table("normal", 2000, 3), StopAfter(3)
+    X, callback = table("normal", 2000, 3), StopAfter(3, "iteration")
     model = cluster.KMeans(9, random_state=0).set_callbacks(callback).fit(X)
     assert model.n_iter_ == 3
     expected = [stock.KMeans(9, random_state=0, max_iter=steps).fit(X).score(X) for steps in (1, 2, 3)]
-    np.testing.assert_allclose(callback.scores, expected)
+    np.testing.assert_allclose([each.score(X) for each in callback.models], expected)
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -10,23 +10,40 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sklearn.cluster
+import sklearn.ensemble
 import sklearn.metrics
 import sklearn.neighbors
+import sklearn.tree
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
-from fastml import cluster, metrics, neighbors
+from fastml import cluster, ensemble, metrics, neighbors, tree
 from fastml._runtime import fallback
 from fastml._validation import MOST_ROWS
 from tests.tables import table
 
-ESTIMATORS = [
+BY_DISTANCE = [
     neighbors.NearestNeighbors(),
     neighbors.KNeighborsClassifier(),
     neighbors.KNeighborsRegressor(),
     cluster.KMeans(n_init=2, random_state=0),
+]
+TREES = [getattr(tree, name)(random_state=0) for name in tree.__all__]
+COMBINED = ("Voting", "Stacking")
+TREES += [
+    getattr(ensemble, name)(n_estimators=4, random_state=0)
+    for name in ensemble.__all__
+    if not name.startswith(COMBINED)
+]
+ESTIMATORS = BY_DISTANCE + TREES
+WRAPPERS = [
+    getattr(ensemble, name + kind)(
+        [(str(seed), getattr(tree, f"DecisionTree{kind}")(random_state=seed)) for seed in (0, 1)]
+    )
+    for name in COMBINED
+    for kind in ("Classifier", "Regressor")
 ]
 FUNCTIONS = {
     metrics.pairwise_distances: lambda function, X: function(X),
@@ -39,7 +56,10 @@ X, y = table("normal", 60, 4), np.arange(60) % 3
 
 
 def stock_twin(model):
-    return type(model).__bases__[-1](**model.get_params())
+    stock = next(
+        cls for cls in type(model).__mro__ if cls.__module__.startswith("sklearn.") and "Mixin" not in cls.__name__
+    )
+    return stock(**model.get_params(deep=False))
 
 
 def use_every_method(model, X=X):
@@ -48,17 +68,19 @@ def use_every_method(model, X=X):
     for name in ["fit", *dir(model)]:
         method = getattr(model, name, None)
         if not name.startswith("_") and inspect.ismethod(method) and "X" in inspect.signature(method).parameters:
-            results[name] = method(X, y) if "y" in inspect.signature(method).parameters else method(X)
+            result = method(X, y) if "y" in inspect.signature(method).parameters else method(X)
+            results[name] = list(result) if inspect.isgenerator(result) else result
     return results
 
 
 def expected_failures(model):
     """scikit-learn's own: repeating rows changes the random draws."""
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(checks, "as in scikit-learn") if isinstance(model, cluster.KMeans) else {}
+    draws_rows = hasattr(model, "n_init") or getattr(model, "bootstrap", False) or "AdaBoost" in type(model).__name__
+    return dict.fromkeys(checks, "as in scikit-learn") if draws_rows else {}
 
 
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=False)
+@parametrize_with_checks(ESTIMATORS + WRAPPERS, expected_failed_checks=expected_failures, xfail_strict=False)
 def test_scikit_learns_checks(estimator, check, request):
     with fastml.config_context(fallback="log" if "sparse" in request.node.name else "raise"):
         check(estimator)
@@ -73,17 +95,21 @@ def _no_stock_kernels(monkeypatch):
 
     stand_in = type("Forbidden", (), dict.fromkeys(["__new__", "compute", "is_usable_for"], forbidden))
     kernels = """ArgKmin ArgKminClassMode RadiusNeighbors KDTree BallTree lloyd_iter_chunked_dense _inertia_dense
-        elkan_iter_chunked_dense _kmeans_plusplus _euclidean_distances _parallel_pairwise pairwise_distances_chunked"""
+        elkan_iter_chunked_dense _kmeans_plusplus _euclidean_distances _parallel_pairwise pairwise_distances_chunked
+        DepthFirstTreeBuilder"""
     for module_name, module in list(sys.modules.items()):
-        if module_name.startswith(("sklearn.neighbors.", "sklearn.cluster._kmeans", "sklearn.metrics.pairwise")):
+        if module_name.startswith(
+            ("sklearn.neighbors.", "sklearn.cluster._kmeans", "sklearn.metrics.pairwise", "sklearn.tree.")
+        ):
             for name in set(kernels.split()) & set(vars(module)):
                 monkeypatch.setattr(module, name, stand_in)
+    monkeypatch.setattr(sklearn.tree.BaseDecisionTree, "_validate_X_predict", forbidden)
 
 
 @every_estimator
 @pytest.mark.usefixtures("_no_stock_kernels")
 def test_no_method_reaches_scikit_learns_kernels(prototype):
-    assert len(use_every_method(clone(prototype))) >= 5
+    assert len(use_every_method(clone(prototype))) >= 3
     with pytest.raises(AssertionError, match="did the work"):
         use_every_method(stock_twin(prototype).set_params(**{"algorithm": "brute"} if hasattr(prototype, "p") else {}))
 
@@ -117,9 +143,11 @@ def test_public_attributes_are_scikit_learns(prototype):
         {name: value for name, value in vars(model.fit(X, y)).items() if not name.startswith("_")}
         for model in (clone(prototype), stock_twin(prototype))
     )
-    assert {name: type(value) for name, value in ours.items()} == {name: type(value) for name, value in theirs.items()}
+    assert ours.keys() == theirs.keys()
     for name, value in ours.items():
-        assert value == pytest.approx(theirs[name]), name
+        assert isinstance(value, type(theirs[name])), name
+        if not name.startswith(("tree_", "estimator")):  # tests/trees compares those
+            assert value == pytest.approx(theirs[name]), name
 
 
 @every_estimator
@@ -137,8 +165,9 @@ def test_a_stored_model_is_a_public_name_and_scikit_learns_state(prototype):
 def test_the_methods_work_when_put_on_the_stock_class(prototype, monkeypatch, request):
     model = stock_twin(prototype)
     for name, replacement in fallback.ACCELERATED.items():
-        if name.startswith(f"{type(model).__name__}."):
-            monkeypatch.setattr(type(model), name.split(".")[1], replacement.ours)
+        for stock in type(model).__mro__:
+            if name.startswith(f"{stock.__name__}."):
+                monkeypatch.setattr(stock, name.split(".")[1], replacement.ours)
     with fastml.config_context(fallback="log"):
         use_every_method(model, csr_array(X))
     request.getfixturevalue("_no_stock_kernels")
@@ -146,8 +175,9 @@ def test_the_methods_work_when_put_on_the_stock_class(prototype, monkeypatch, re
 
 
 @every_estimator
-@pytest.mark.parametrize("unit", [1, 1e200])
-def test_the_callers_arrays_are_never_changed(prototype, unit):
+@pytest.mark.parametrize("is_huge", [False, True])
+def test_the_callers_arrays_are_never_changed(prototype, is_huge):
+    unit = (1e200 if prototype in BY_DISTANCE else 1e30) if is_huge else 1
     model = clone(prototype).set_params(**{"copy_x": False} if hasattr(prototype, "copy_x") else {})
     rows = (X + 1e7) * unit
     use_every_method(model, rows)
@@ -155,9 +185,9 @@ def test_the_callers_arrays_are_never_changed(prototype, unit):
     assert rows.flags.writeable
 
 
-def every_call_on(rows):
-    yield from (partial(clone(model).fit, rows, y) for model in ESTIMATORS)
-    yield from (partial(clone(model).fit(X, y).predict, rows) for model in ESTIMATORS[1:])
+def every_call_on(rows, models=ESTIMATORS):
+    yield from (partial(clone(model).fit, rows, y) for model in models)
+    yield from (partial(clone(model).fit(X, y).predict, rows) for model in models[1:])
     yield from (partial(call, function, rows) for function, call in FUNCTIONS.items())
 
 
@@ -169,7 +199,7 @@ def test_more_rows_than_an_index_can_hold_are_refused_unread():
 
 @pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
 def test_nan_is_refused_even_if_scikit_learn_is_told_to_assume_none(form):
-    for call in every_call_on(form(X * np.nan)):
+    for call in every_call_on(form(X * np.nan), BY_DISTANCE):
         with sklearn.config_context(assume_finite=True), pytest.raises(ValueError, match="NaN"):
             call()
 
@@ -184,6 +214,18 @@ EXOTIC = {
     "'precomputed'": lambda m: m.neighbors.NearestNeighbors(metric="precomputed").fit(abs(X @ X.T)).kneighbors()[0],
     "<lambda>": lambda m: m.metrics.pairwise_distances(X, metric=lambda a, b: a @ b),
     "a tree": lambda m: m.neighbors.NearestNeighbors().fit(sklearn.neighbors.KDTree(X)).kneighbors(X)[0],
+    "'absolute_error' has no": lambda m: (
+        m.tree.DecisionTreeRegressor(criterion="absolute_error", random_state=0).fit(X, y).predict(-X)
+    ),
+    "monotonic": lambda m: (
+        m.ensemble.RandomForestRegressor(3, monotonic_cst=[1, 0, 0, 0], random_state=0).fit(X, y).predict(X)
+    ),
+    "weights are negative": lambda m: (
+        m.tree.ExtraTreeRegressor(max_depth=1, random_state=0).fit(X, y, X[:, 0] + 1.5).predict(X)
+    ),
+    "put is sparse": lambda m: m.ensemble.BaggingClassifier(random_state=0).fit(csr_array(X), y).predict_proba(-X),
+    "t is sparse": lambda m: m.ensemble.ExtraTreesClassifier(3, random_state=0).fit(X, y).predict_proba(csr_array(-X)),
+    " is sparse": lambda m: m.ensemble.AdaBoostClassifier(random_state=0).fit(X, y).decision_function(csr_array(X)),
     "not finite": lambda m: m.metrics.pairwise_distances(X * np.inf, metric="chebyshev", ensure_all_finite=False),
 }
 
@@ -206,4 +248,4 @@ def test_a_parameter_from_a_newer_scikit_learn_falls_back(monkeypatch):
 
 
 def test_every_parameter_of_this_scikit_learn_is_known():
-    assert list(fallback._UNKNOWN_PARAMETERS.values()) == [{}] * len(ESTIMATORS)
+    assert list(fallback._UNKNOWN_PARAMETERS.values()) == [{}] * len(ESTIMATORS + WRAPPERS)

@@ -50,12 +50,25 @@ def cases() -> Iterator[Case]:
     yield _case(_cluster, "cluster.KMeans", "breast cancer", scale(X), n_clusters=8)
     yield _case(_predict, "neighbors.KNeighborsRegressor", "diabetes", *datasets.load_diabetes(return_X_y=True))
     yield _case(_search, "neighbors.NearestNeighbors", "digits", datasets.load_digits().data)
+    yield _case(_predict, "tree.DecisionTreeClassifier", "breast cancer", X, y, random_state=0)
+    yield _case(_predict, "ensemble.RandomForestClassifier", "breast cancer", X, y, random_state=0)
 
     X, y = datasets.make_classification(80_000, 50, n_informative=12, n_redundant=30, random_state=0)
     yield _case(_predict, "neighbors.KNeighborsClassifier", "generated", X, y, n_jobs=-1)
     yield _case(_cluster, "cluster.KMeans", "generated", X, n_clusters=100)
     yield _case(_measure, "metrics.pairwise_distances", "generated", X[:10_000], metric="manhattan", n_jobs=-1)
+    X, y, seeded = X[:20_000], y[:20_000], {"random_state": 0}
+    yield _case(_predict, "tree.DecisionTreeClassifier", "generated", X, y, **seeded)
+    yield _case(_predict, "ensemble.AdaBoostClassifier", "generated", X, y, n_estimators=20, **seeded)
+    for name, size in ("RandomForestClassifier", 20), ("ExtraTreesClassifier", 50), ("BaggingClassifier", 4):
+        yield _case(_predict, f"ensemble.{name}", "generated", X, y, n_estimators=size, n_jobs=-1, **seeded)
     X, y = datasets.make_friedman1(200_000, 6, random_state=0)
+    # Smaller leaves would leave ties between features to scikit-learn's rounding.
+    yield _case(_predict, "tree.DecisionTreeRegressor", "generated", X, y, min_samples_leaf=20, **seeded)
+    few = X[:20_000], y[:20_000]
+    yield _case(_predict, "ensemble.AdaBoostRegressor", "generated", *few, **seeded)
+    forest = {"n_estimators": 40, "min_samples_leaf": 20, "n_jobs": -1}
+    yield _case(_predict, "ensemble.RandomForestRegressor", "generated", *few, **forest, **seeded)
     yield _case(_predict, "neighbors.KNeighborsRegressor", "generated", X, y, n_jobs=-1)
     X = datasets.make_swiss_roll(400_000, noise=0.5, random_state=0)[0]
     yield _case(_search, "neighbors.NearestNeighbors", "generated", X, n_jobs=-1)

@@ -12,7 +12,7 @@ from fastml._cli.timing import Timed, timed
 from fastml._cpu.target import TARGET
 from fastml._runtime.threads import thread_count
 
-_ROW = "{:22}{:26}{:>12}{:>10}{:>10}  {:9}{:>9}"
+_ROW = "{:24}{:26}{:>12}{:>10}{:>10}  {:9}{:>9}"
 _MOST_RUNS, _SECONDS_FOR_REPEATS = 30, 1.0
 
 

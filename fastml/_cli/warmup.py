@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from fastml import ensemble, tree
 from fastml._cli.timing import timed
 from fastml._cpu import kmeans, pairwise, passes
 from fastml._cpu.codes import fit_frame
@@ -36,12 +37,22 @@ def run() -> int:
 def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "threads", team_address
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
+    yield "trees and their ensembles", _grow_trees
     for dtype in _FLOATS:
         X = np.random.default_rng(0).random((64, 8), dtype)
         yield f"k-means, {dtype}", partial(_cluster, X)
         yield f"neighbours by codes, {dtype}", partial(_search_codes, X)
         for p in _POWERS:
             yield f"neighbours and distances, p={p}, {dtype}", partial(_measure, X, p)
+
+
+def _grow_trees() -> None:
+    ramp = np.arange(100.0)
+    for X in ramp[:, None], ramp[:, None] + 1e12:  # the second needs full precision
+        model = tree.DecisionTreeClassifier(ccp_alpha=1e-9).fit(X, ramp // 40)
+        model.decision_path(X), model.predict(X[:1])
+    ensemble.AdaBoostClassifier(n_estimators=2).fit(X, ramp // 40)
+    ensemble.AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, ramp)
 
 
 def _cluster(X: np.ndarray) -> None:

@@ -60,7 +60,7 @@ class Training:
         )
         rules = _rules_of(tree, n_features, weights, weights_are_copies)
         state = tree.random_state
-        seed = (seeded(state) if isinstance(state, Integral) else check_random_state(state)).randint(0, SEED_LIMIT)
+        seed = (seeded(int(state)) if isinstance(state, Integral) else check_random_state(state)).randint(0, SEED_LIMIT)
         if not hasattr(self._growers, "own"):
             self._growers.own = self._backend.grower(self._table, self.y, int(self._n_classes.max()), _sklearn.NODE)
         grown = self._growers.own.grow(rules, weights, seed, features, on_pause)

@@ -44,8 +44,7 @@ def checked_for_fit(model: Any, X: Any, y: Any, *, separately: bool = False, **o
         X, y = validate_data(model, X, y, **of_X, **options)
     largest = _check_range(model, X)
     is_narrow = X.dtype == np.float32 or X.itemsize <= 2 or (X.dtype.kind != "f" and largest <= 2**24)
-    order = "F" if X.flags.f_contiguous else "C"
-    return np.require(X, np.float32 if is_narrow else np.float64, [order, "ALIGNED"]), y
+    return np.require(X, np.float32 if is_narrow else np.float64, ["F" if X.flags.f_contiguous else "C", "ALIGNED"]), y
 
 
 def checked_queries(model: Any, X: Any, check_names: bool = True) -> np.ndarray:

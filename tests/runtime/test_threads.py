@@ -13,6 +13,7 @@ from fastml._runtime.threads import limited_to, thread_count
 WORK = """
     import hashlib, numpy as np
     from fastml.cluster import KMeans
+    from fastml.ensemble import AdaBoostRegressor, RandomForestClassifier
     from fastml.neighbors import NearestNeighbors
 
     X = np.random.default_rng(0).normal(size=(60_000, 20))
@@ -21,6 +22,9 @@ WORK = """
         search = NearestNeighbors(radius=4).fit(X)
         parts = [model.cluster_centers_, model.inertia_, *search.kneighbors(X[:99])]
         parts += list(search.radius_neighbors(X[:99])[1])
+        for model in RandomForestClassifier(3, max_depth=6), AdaBoostRegressor(n_estimators=3):
+            model.set_params(random_state=0).fit(X.round(1), X[:, :9].sum(axis=1) > 0, abs(X[:, 0]))
+            parts += [model.feature_importances_, getattr(model, "predict_proba", model.predict)(X)]
         return hashlib.sha1(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
 """
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -63,22 +67,33 @@ def test_the_number_of_threads_changes_no_bit(run_python):
     assert run_python(WORK, script, NUMBA_NUM_THREADS=5) == "3 1"
 
 
+LONG_JOBS = {
+    "a search": "NearestNeighbors(n_neighbors=1, p=1).fit(X).kneighbors()",
+    "one tree": "DecisionTreeClassifier().fit(ramp[:, None], ramp % 2)",  # a row a level
+    "a forest of such trees": "RandomForestClassifier(bootstrap=False).fit(ramp[:, None], ramp % 2)",
+    "boosting": "AdaBoostClassifier(n_estimators=10**6, learning_rate=1e-6).fit(X, X[:, 0] + X[:, 1] > 0)",
+}
+
+
 @posix_only
-def test_ctrl_c_stops_a_search_that_would_outlast_the_timeout(run_python):
-    script = """
+@pytest.mark.parametrize("job", LONG_JOBS.values(), ids=LONG_JOBS)
+def test_ctrl_c_stops_a_job_that_would_outlast_the_timeout(run_python, job):
+    script = f"""
         import os, signal, threading, numpy as np
+        from fastml.ensemble import AdaBoostClassifier, RandomForestClassifier
         from fastml.neighbors import NearestNeighbors
+        from fastml.tree import DecisionTreeClassifier
         signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
         X = np.random.default_rng(0).normal(size=(1_000_000, 32))
-        model = NearestNeighbors(n_neighbors=1, p=1).fit(X)
-        model.kneighbors(X[:1])
-        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        NearestNeighbors(p=1).fit(X[:9999]).kneighbors(X[:1]), AdaBoostClassifier().fit(X[:99], X[:99, 0] > 0)
+        ramp = np.arange(len(X))
+        threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()  # all is compiled by now
         try:
-            model.kneighbors()
+            {job}
         except KeyboardInterrupt:
-            print("stopped")
+            print("stopped", [thread.name for thread in threading.enumerate() if "fastml" in thread.name])
     """
-    assert run_python(script) == "stopped"
+    assert run_python(script) == "stopped []"
 
 
 def test_every_limit_is_a_ceiling():

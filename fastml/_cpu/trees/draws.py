@@ -62,7 +62,7 @@ def draw(draws: Draws, table: Table, rows: np.ndarray, rules: Record, n_known: i
     while n_trials + n_found + n_known < len(features):
         if n_trials and n_trials + n_found + n_redrawn >= rules.max_features:
             break
-        at = n_redrawn + np.uint32(_next(draws)) % np.uint32(len(features) - n_trials - n_found - n_redrawn)
+        at = n_redrawn + int(np.uint32(_next(draws)) % np.uint32(len(features) - n_trials - n_found - n_redrawn))
         if at < n_known:
             _swap(features, n_redrawn, at)
             n_redrawn += 1

@@ -79,7 +79,7 @@ def _encode(
 
 @helper
 def _code(value: float) -> int:
-    bits = np.float64(value + 0.0).view(np.int64)  # -0.0 becomes 0.0
+    bits = int(np.float64(value + 0.0).view(np.int64))  # -0.0 becomes 0.0
     return bits ^ (bits >> 63 | _SIGN) if value == value else -1
 
 
@@ -151,7 +151,8 @@ def _needs_full_precision(column: Record, distinct: np.ndarray, count: int) -> b
         return False
     median = np.float32(abs(_quantile(distinct, count, 0.5)))
     step = np.int32(np.float32(median).view(np.int32) + 1).view(np.float32) - median
-    return max(step, NEAR) > _COARSEST_STEP * (_quantile(distinct, count, 0.75) - _quantile(distinct, count, 0.25))
+    spread = _quantile(distinct, count, 0.75) - _quantile(distinct, count, 0.25)
+    return bool(max(step, NEAR) > _COARSEST_STEP * spread)
 
 
 @helper
@@ -165,7 +166,7 @@ def _quantile(distinct: np.ndarray, count: int, share: float) -> float:
 def _pack(column: Record, entries: _Entries, packed: np.ndarray) -> None:
     at, bits, word, used = column.start // 8, column.bits, 0, 0
     for entry in entries.of_row:
-        key = np.int64(entries.ranks[entry])
+        key = int(np.int64(entries.ranks[entry]))
         word |= key << used
         used += bits
         if used >= 64:

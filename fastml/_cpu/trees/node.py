@@ -65,7 +65,7 @@ class Node(NamedTuple):
 @inlined
 def _power_above(x: float) -> float:
     """The least power of two above `x`, within what can safely be inverted."""
-    exponent = min(max((np.float64(x).view(np.int64) >> 52) + 1, 64), 2046)
+    exponent = min(max(int(np.float64(x).view(np.int64) >> 52) + 1, 64), 2046)
     return np.int64(exponent << 52).view(np.float64)
 
 

@@ -107,7 +107,7 @@ def _sure_place(values: np.ndarray, first: int, width: int) -> int:
 
 
 @inlined
-def _rounded_down(threshold: float) -> float:
+def _rounded_down(threshold: float) -> np.float32:
     nearest = np.float32(threshold if threshold < _LARGEST_FLOAT32 else _LARGEST_FLOAT32)
     bits = np.float32(nearest).view(np.int32)
     return np.int32(bits - (nearest > threshold) * (bits >> 31 | 1)).view(np.float32)

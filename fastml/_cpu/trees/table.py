@@ -67,18 +67,19 @@ def as_seen(column: Record, value: float) -> float:
 
 @inlined
 def are_near(column: Record, low: float, high: float) -> bool:
-    return not column.precise and np.float32(high) <= np.float32(low) + NEAR
+    return not column.precise and bool(np.float32(high) <= np.float32(low) + NEAR)
 
 
 @inlined
 def _reorder(bits: int) -> int:
     """Between the bits of a float32 and an int32 that orders as it does, either way."""
-    return np.int32(bits ^ (bits >> 31 & LAST_KEY))
+    return int(np.int32(bits ^ (bits >> 31 & LAST_KEY)))
 
 
 @inlined
 def _float_key(value: float) -> int:
-    return _reorder(np.float32(np.float32(value) + np.float32(0)).view(np.int32)) if value == value else LAST_KEY
+    bits = np.float32(np.float32(value) + np.float32(0)).view(np.int32)  # -0.0 becomes 0.0
+    return _reorder(int(bits)) if value == value else LAST_KEY
 
 
 @inlined
@@ -140,7 +141,7 @@ def value_of(table: Table, column: Record, key: int, rows: np.ndarray, keys: np.
 def last_key_within(table: Table, column: Record, threshold: float, low: int, high: int) -> int:
     """The greatest key from `low` to `high` whose value is at most `threshold`."""
     if not column.bits:
-        return _float_key(threshold) - (np.float32(threshold) > threshold)
+        return _float_key(threshold) - bool(np.float32(threshold) > threshold)
     size = high - low + 1
     while size > 1:
         half = size >> 1

@@ -1,0 +1,71 @@
+"""The tree kernels beside naive versions of them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastml import _sklearn
+from fastml._backends import DamagedTreeError
+from fastml._cpu import trees
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
+from tests import reference
+from tests.trees.cases import pick, problem
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_every_split_is_the_best_there_is(seed):
+    """With ties and fractional weights, where scikit-learn's rounding makes it no judge."""
+    rng, criterion = np.random.default_rng(seed), ["gini", "entropy", "squared_error", "poisson"][seed % 4]
+    n_rows, classes = pick(rng, 12, 90, 700), pick(rng, 2, 5) * (seed % 4 < 2)
+    X, y = problem(rng, n_rows, classes=classes, missing=rng.random() < 0.4, n_outputs=pick(rng, 1, 1, 2))
+    X, y = X[:, :3].round(3).astype("f4"), y.reshape(n_rows, -1)
+    y = y if classes else np.exp(y / 3).round(pick(rng, 1, 9)) + 0.1
+    weights, least_rows = pick(rng, np.ones(n_rows), np.exp(3 * rng.normal(size=n_rows))), pick(rng, 1, 1, 4)
+    kind = DecisionTreeClassifier if classes else DecisionTreeRegressor
+    model = kind(criterion=criterion, min_samples_leaf=least_rows, max_depth=4).fit(X, y, weights)
+    visits = model.decision_path(X).toarray().astype(bool).T
+    for node, (left, is_in) in enumerate(zip(model.tree_.children_left, visits, strict=True)):
+        rest = y[is_in], weights[is_in], criterion
+        assert model.tree_.impurity[node] == pytest.approx(reference.impurity(*rest), abs=1e-9)
+        if left > 0:
+            least = reference.least_risk(X[is_in], *rest, least_rows)
+            assert reference.risk_of_split(visits[left][is_in], *rest) <= least + 1e-9 * rest[1].sum()
+
+
+@pytest.fixture
+def grown(rng):
+    X, y = problem(rng, 3000, classes=3)
+    X = np.c_[X, rng.normal(size=(3000, 2))].astype("f4", order="C")
+    X[rng.random(X.shape) < 0.1] = np.nan
+    return X, [ExtraTreeClassifier(max_depth=depth, random_state=0).fit(X, y).tree_ for depth in (1, 7, None)]
+
+
+def walker_of(structures):
+    nodes, values = zip(*map(_sklearn.arrays_of, structures), strict=True)
+    return trees.walker(nodes, values, [np.arange(each.n_features) for each in structures])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("n_rows", [1, 17, 3000])
+def test_both_walks_reach_the_leaves_that_a_plain_descent_does(grown, rng, dtype, n_rows):
+    X, structures = grown
+    cuts = np.float32(rng.choice(structures[2].threshold, X.shape))  # on a threshold, or just to either side
+    X = np.where(rng.random(X.shape) < 0.5, X, np.nextafter(cuts, cuts + rng.integers(-1, 2, X.shape, np.int8)))
+    X, walker = X[:n_rows].astype(dtype), walker_of(structures)
+    leaves = np.array([[reference.leaf_of(each, row) for each in structures] for row in X])
+    assert_array_equal(walker.leaves(X), leaves)
+    total = sum(each.value[own, 0] for each, own in zip(structures, leaves.T, strict=True))
+    assert_array_equal(walker.total(X), total)
+    some, chosen = np.zeros_like(total), rng.random(n_rows) < 0.4
+    walker.add_to(some, X, chosen)
+    assert_array_equal(some, total * chosen[:, None])
+
+
+@pytest.mark.parametrize("n_rows", [9, 3000])
+@pytest.mark.parametrize("field", ["children_left", "children_right", "feature"])
+@pytest.mark.parametrize("value", [10**9, 2**40 + 1, -7])
+def test_neither_walk_follows_a_wild_pointer(grown, n_rows, field, value):
+    X, structures = grown
+    getattr(structures[1], field)[structures[1].children_left > 0] = value
+    with pytest.raises(DamagedTreeError):
+        walker_of(structures).leaves(X[:n_rows])

@@ -1,0 +1,168 @@
+"""Unusual shapes, bad input, and models that were edited or damaged."""
+
+import copy
+import pickle
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.ensemble
+import sklearn.tree
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import clone
+
+import fastml
+from fastml import ensemble, tree
+from tests.trees.cases import assert_same_answers, assert_same_tree
+
+PATHS = [f"tree.{name}" for name in tree.__all__]
+PATHS += [f"ensemble.{name}" for name in ensemble.__all__ if not name.startswith(("Voting", "Stacking"))]
+every_kind = pytest.mark.parametrize("path", PATHS)
+X = np.random.default_rng(0).normal(size=(90, 3))
+y = np.digitize(X[:, 0] + X[:, 1], [-1, 1])
+
+
+def make(library, path, **options):
+    module, name = path.split(".")
+    options = {"random_state": 0} | ({"n_estimators": 3} if module == "ensemble" else {}) | options
+    return getattr(getattr(library, module), name)(**options)
+
+
+def test_a_tree_50_000_levels_deep():
+    rows = np.arange(50_001)
+    model = pickle.loads(pickle.dumps(tree.DecisionTreeClassifier(ccp_alpha=1e-12).fit(rows[:, None], rows % 2)))
+    assert model.get_depth() == 50_000
+    assert_array_equal(model.predict(rows[::7, None]), rows[::7] % 2)
+    assert model.decision_path([[0], [50_000]]).nnz == 50_003
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_thousand_classes(criterion, rng):
+    X, y = rng.normal(size=(3000, 2)), np.arange(3000) % 1000
+    assert_same_tree(*(make(m, PATHS[0], criterion=criterion, max_depth=30).fit(X, y) for m in (fastml, sklearn)))
+
+
+@every_kind
+@pytest.mark.parametrize("n_rows", [1, 90])
+def test_one_class_and_one_row(path, n_rows):
+    ours, theirs = (make(library, path).fit(X[:n_rows], np.full(n_rows, 7)) for library in (fastml, sklearn))
+    assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
+
+
+def spoilt(array, value):
+    array = array.astype(float)
+    array.flat[5] = value
+    return array
+
+
+BAD_CALLS = {
+    "infinity": lambda model: model.fit(spoilt(X, np.inf), y),
+    "beyond float32": lambda model: model.fit(spoilt(X, 1e39), y),
+    "NaN": lambda model: model.fit(spoilt(X, np.nan), y),
+    "NaN target": lambda model: model.fit(X, spoilt(y, np.nan)),
+    "fractional target": lambda model: model.fit(X, spoilt(y, 0.5)),
+    "short target": lambda model: model.fit(X, y[1:]),
+    "no target": lambda model: model.fit(X, None),
+    "no rows": lambda model: model.fit(X[:0], y[:0]),
+    "a vector": lambda model: model.fit(X[:, 0], y),
+    "text": lambda model: model.fit(np.full((90, 1), "a"), y),
+    "complex": lambda model: model.fit(X * 1j, y),
+    "short weights": lambda model: model.fit(X, y, sample_weight=np.ones(9)),
+    "zero weights": lambda model: model.fit(X, y, sample_weight=np.zeros(90)),
+    "NaN weight": lambda model: model.fit(X, y, sample_weight=spoilt(y, np.nan)),
+    "bad seed": lambda model: model.set_params(random_state="x").fit(X, y),
+    "unfitted": lambda model: model.predict(X),
+    "narrow query": lambda model: model.fit(X, y).predict(X[:, :2]),
+    "infinite query": lambda model: model.fit(X, y).predict(spoilt(X, -np.inf)),
+    "NaN query": lambda model: model.fit(X, y).predict(spoilt(X, np.nan)),
+    "renamed query": lambda model: model.fit(pd.DataFrame(X, columns=[*"abc"]), y).predict(
+        pd.DataFrame(X, columns=[*"cba"])
+    ),
+}
+
+
+@every_kind
+@pytest.mark.parametrize("call", BAD_CALLS.values(), ids=BAD_CALLS)
+def test_bad_input_gets_scikit_learns_exception(path, call):
+    def outcome(library):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                call(make(library, path))
+        except Exception as error:
+            return type(error), str(error)[:12]
+
+    assert outcome(fastml) == outcome(sklearn)
+
+
+@every_kind
+@pytest.mark.parametrize(("field", "value"), [("children_left", 10**9), ("children_right", 0), ("feature", 3)])
+def test_a_damaged_pickle_is_refused(path, field, value):
+    model = make(fastml, path).fit(X, y)
+    getattr(getattr(model, "estimators_", [model])[0].tree_, field)[0] = value
+    model = pickle.loads(pickle.dumps(model))
+    for name in {"predict", "predict_proba", "apply", "decision_path", "staged_predict"} & set(dir(model)):
+        for rows in X, X[:20], csr_array(X):
+            with fastml.config_context(fallback="log"), pytest.raises(ValueError, match="damaged"):
+                list(getattr(model, name)(rows))
+
+
+def test_edits_to_a_fitted_forest_show_at_once():
+    ours, theirs = (make(library, "ensemble.RandomForestClassifier").fit(X, y) for library in (fastml, sklearn))
+
+    def reverse_values(model):
+        model[0].tree_.value[:] = model[0].tree_.value[..., ::-1].copy()
+
+    edits = [
+        reverse_values,
+        lambda model: model[1].tree_.threshold.__iadd__(0.3),
+        lambda model: model.estimators_.pop(),
+        lambda model: model[0].fit(-X, y),
+        lambda model: model.estimators_.append(sklearn.tree.ExtraTreeClassifier(random_state=0).fit(X, y)),
+        lambda model: setattr(model[1], "tree_", copy.deepcopy(model[0].tree_)),
+    ]
+    for edit in edits:
+        before = ours.predict_proba(X)
+        edit(ours), edit(theirs)
+        assert (ours.predict_proba(X) != before).any()
+        assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+        assert_allclose(ours.predict_proba(X[:9]), theirs.predict_proba(X[:9]))
+
+
+def test_scikit_learn_can_draw_and_read_our_trees():
+    ours, theirs = (make(library, "ensemble.RandomForestClassifier").fit(X, y) for library in (fastml, sklearn))
+    for export in sklearn.tree.export_text, sklearn.tree.export_graphviz:
+        assert export(ours[0]) == export(theirs[0])
+    stock = clone(theirs[0])
+    vars(stock).update(vars(ours[0]))
+    assert_same_answers(stock, theirs[0], X)
+
+
+PEAK = """
+    import re, numpy as np
+    from {library}.ensemble import RandomForest{kind} as Forest
+    def peak():
+        return 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal({shape}, "{dtype}")
+    y = X[:, 0] + rng.standard_normal(len(X))
+    y = y if "{kind}" == "Regressor" else y > 0
+    Forest(2, max_depth=1, max_features=1, n_jobs=2).fit(X[:9000], y[:9000])
+    before = peak()
+    Forest(4, max_features=2, n_jobs=2, random_state=0).fit(X, y)
+    print(peak() - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("kind", "shape", "dtype"), [("Classifier", (150_000, 60), "f4"), ("Regressor", (150_000, 8), "f8")]
+)
+def test_a_forest_needs_at_most_one_more_float32_copy_than_scikit_learns(run_python, kind, shape, dtype):
+    ours, theirs = (
+        int(run_python(PEAK.format(library=m, kind=kind, shape=shape, dtype=dtype))) for m in ("fastml", "sklearn")
+    )
+    assert ours <= theirs + 4 * np.prod(shape)

@@ -1,0 +1,97 @@
+"""No split is lost to the unit or offset of a feature or of the target."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.tree
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import clone, is_classifier
+from sklearn.inspection import partial_dependence
+
+from fastml import ensemble, tree
+from tests.trees.cases import assert_same_tree
+
+MODELS = [getattr(tree, name)(random_state=0) for name in tree.__all__] + [
+    getattr(ensemble, family + kind)(n_estimators=4, random_state=0, **options)
+    for kind in ("Classifier", "Regressor")
+    for family, options in {
+        "RandomForest": {},
+        "ExtraTrees": {},
+        "Bagging": {"max_features": 2},
+        "AdaBoost": {},
+    }.items()
+]
+REGRESSORS = [model for model in MODELS if not is_classifier(model)]
+RECASTS = {
+    "timestamps": lambda x: x + 1.7e9,
+    "nanoseconds as integers": lambda x: x.astype(np.int64) * 2**20 + 2**60,
+    "tiny units": lambda x: x * 2.0**-50,
+    "tiny units in float32": lambda x: (x * 2.0**-50).astype("f4"),
+}
+
+
+@pytest.fixture
+def data(rng):
+    X = rng.integers(60, size=(400, 3)) * 1.0
+    return X, (X @ [3, 2, 1] + rng.integers(60, size=400)) // 90
+
+
+@pytest.mark.parametrize("prototype", MODELS, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("recast", RECASTS.values(), ids=RECASTS)
+def test_features(prototype, recast, data, rng):
+    X, y = data
+    queries = rng.permuted(X, axis=0)
+    expected = clone(prototype).fit(X, y).predict(queries)
+    model = pickle.loads(pickle.dumps(clone(prototype).fit(recast(X), y)))
+    assert_array_equal(model.predict(recast(queries)), expected)
+    assert_array_equal(model.predict(recast(queries[:1])), expected[:1])
+    assert_array_equal(model.predict(csr_array(recast(queries))), expected)
+
+
+@pytest.mark.parametrize("prototype", REGRESSORS, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize(("unit", "offset"), [(2.0**-40, 0), (2.0**-700, 0), (2.0**700, 0), (1, 1e11)])
+def test_targets(prototype, unit, offset, data, rng):
+    X, y = data[0], (data[1] + rng.integers(1024, size=400) / 1024)
+    expected = clone(prototype).fit(X, y).predict(X)
+    assert_allclose((clone(prototype).fit(X, y * unit + offset).predict(X) - offset) / unit, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [2.0**-600, 2.0**600])
+@pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, tree.DecisionTreeRegressor])
+def test_weights(kind, unit, data, rng):
+    weights = rng.random(400)
+    plain, scaled = (kind(random_state=0).fit(*data, each) for each in (weights, weights * unit))
+    assert_array_equal(scaled.apply(data[0]), plain.apply(data[0]))
+
+
+def test_an_outlier_hides_no_split_among_the_other_targets():
+    X, y = np.arange(41.0)[:, None], np.r_[np.zeros(20), np.full(20, 1e-9), 1e12]
+    assert_array_equal(tree.DecisionTreeRegressor().fit(X, y).predict(X), y)
+
+
+def test_only_the_column_that_needs_it_keeps_full_precision(rng):
+    frame = pd.DataFrame({"time": 1_700_000_000 + rng.integers(3600, size=500), "noise": rng.normal(size=500)})
+    y = frame.time % 1000 // 500
+    model = ensemble.RandomForestClassifier(30, max_features=None, oob_score=True, random_state=0).fit(frame, y)
+    assert model.oob_score_ > 0.97
+    assert_array_equal(
+        model[0].predict(frame.to_numpy()), model[0].tree_.value[model.apply(frame)[:, 0], 0].argmax(axis=1)
+    )
+    ours, theirs = (
+        each.DecisionTreeClassifier(random_state=0).fit(frame[["noise"]], y) for each in (tree, sklearn.tree)
+    )
+    assert_same_tree(ours, theirs)
+
+
+@pytest.mark.parametrize("model", [tree.DecisionTreeRegressor(), ensemble.RandomForestRegressor(3)], ids=repr)
+def test_partial_dependence(model, data):
+    X, y = data
+    curves = [
+        partial_dependence(clone(model).set_params(random_state=0).fit(rows, y), rows, [0], method="recursion")
+        for rows in (X, X + 1.7e9)
+    ]
+    assert np.ptp(curves[0].average) > 1
+    assert_allclose(curves[1].average, curves[0].average)
