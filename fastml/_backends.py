@@ -124,7 +124,7 @@ class Grower(Protocol):
         """The result is valid until the next call. `on_pause` is called several times a second, and may raise."""
 
     def leaves(self) -> np.ndarray:
-        """For each row, its leaf in the tree just grown, or 0 if it had no weight."""
+        """Each row's leaf in the tree just grown, or 0 if it had no weight. The weights must not have been copies."""
 
 
 class Walker(Protocol):

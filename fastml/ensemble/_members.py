@@ -21,6 +21,7 @@ from fastml.tree._growing import SEED_LIMIT, Training
 from fastml.tree._inputs import reason_not_to_grow
 
 _FEWEST_VALUES_FOR_THREADS = 1 << 12  # below this, threads only queue for Python's lock
+_DRAWS_AT_ONCE = 1 << 14
 _structure, _size = attrgetter("tree_"), attrgetter("node_count")
 
 
@@ -55,7 +56,10 @@ def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
 def draw_counts(generator: np.random.RandomState, n_rows: int, n_draws: int, chances: np.ndarray | None) -> np.ndarray:
     """How often each row comes up in `generator.randint`, or in `generator.choice` with these chances."""
     if chances is None:
-        return np.bincount(generator.randint(0, n_rows, n_draws), minlength=n_rows)
+        counts = np.zeros(n_rows)
+        for start in range(0, n_draws, _DRAWS_AT_ONCE):
+            np.add.at(counts, generator.randint(0, n_rows, min(_DRAWS_AT_ONCE, n_draws - start)), 1.0)
+        return counts
     bounds = np.cumsum(chances, dtype=np.float64)
     if not 0 < bounds[-1] < np.inf:
         raise ValueError(f"The weights of the rows, with those of their classes, add up to {bounds[-1]}.")
@@ -67,6 +71,7 @@ def grow_together(
 ) -> list:
     """`grow(seed, on_pause)` for each seed, a tree to a thread. Callbacks are shown `state_of(results so far)`."""
     results: list = []
+    training.n_to_start = len(seeds)
     most_threads = len(seeds) if training.X.size >= _FEWEST_VALUES_FOR_THREADS else 1
     with (
         Progress.of_fit(model, len(seeds), **data) as progress,

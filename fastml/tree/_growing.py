@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastml import _backends, _sklearn
-from fastml._backends import Rules
+from fastml._backends import GrownTree, Rules
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
@@ -40,9 +40,10 @@ class Training:
         self.X, self.y, self._classes = X, y, classes
         self._n_classes = np.array([1] * len(y) if classes is None else [len(each) for each in classes], np.intp)
         self._backend = _backends.trees()
-        self._table = self._backend.prepare(X, random_splits=splitter == "random")
+        self._table: Any = self._backend.prepare(X, random_splits=splitter == "random")
         self.precise = self._table.precise_features()
-        self._growers = threading.local()
+        self._growers, self._turn, self._n_growing = threading.local(), threading.Condition(), 0
+        self.n_to_start = math.inf  # how many more trees there will be, if that is known
 
     def grow(
         self,
@@ -61,9 +62,7 @@ class Training:
         rules = _rules_of(tree, n_features, weights, weights_are_copies)
         state = tree.random_state
         seed = (seeded(int(state)) if isinstance(state, Integral) else check_random_state(state)).randint(0, SEED_LIMIT)
-        if not hasattr(self._growers, "own"):
-            self._growers.own = self._backend.grower(self._table, self.y, int(self._n_classes.max()), _sklearn.NODE)
-        grown = self._growers.own.grow(rules, weights, seed, features, on_pause)
+        grown = self._grow_nodes(rules, weights, seed, features, on_pause)
         if tree.ccp_alpha:
             grown = self._backend.prune(grown, tree.ccp_alpha)
 
@@ -75,8 +74,26 @@ class Training:
         precise = np.flatnonzero(self.precise if features is None else self.precise[features])
         used = np.intersect1d(precise, grown.nodes["feature"]) if len(precise) else precise
         tree._precise_features = used if len(used) else None
-        _sklearn.store_tree(tree, self._n_classes, *grown)
+        # Memory peaks at the last copies, so they are made one at a time, once the table and the scratch are gone.
+        with self._turn:
+            self._turn.wait_for(lambda: self.n_to_start or not self._n_growing)
+            _sklearn.store_tree(tree, self._n_classes, *grown)
+            del grown
         return tree
+
+    def _grow_nodes(self, *arguments: Any) -> GrownTree:
+        if not hasattr(self._growers, "own"):
+            self._growers.own = self._backend.grower(self._table, self.y, int(self._n_classes.max()), _sklearn.NODE)
+        with self._turn:
+            self.n_to_start, self._n_growing = self.n_to_start - 1, self._n_growing + 1
+        try:
+            return self._growers.own.grow(*arguments)
+        finally:
+            with self._turn:
+                self._n_growing -= 1
+                if not self.n_to_start:
+                    self._growers.own = self._table = None
+                self._turn.notify_all()
 
     def leaves(self) -> np.ndarray:
         """Where this thread's latest tree, before any pruning, put each row of some weight."""
@@ -92,7 +109,9 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
             raise ValueError(f"Number of labels={len(targets)} does not match number of samples={len(rows)}")
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
-            return Training(rows, encoded, classes, tree.splitter).grow(tree, weights)
+            training = Training(rows, encoded, classes, tree.splitter)
+            training.n_to_start = 1
+            return training.grow(tree, weights)
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
     tree._precise_features = None
     return original(X, y, sample_weight, check_input)

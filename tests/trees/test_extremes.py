@@ -33,7 +33,7 @@ def make(library, path, **options):
 
 def test_a_tree_50_000_levels_deep():
     rows = np.arange(50_001)
-    model = pickle.loads(pickle.dumps(tree.DecisionTreeClassifier(ccp_alpha=1e-12).fit(rows[:, None], rows % 2)))
+    model = pickle.loads(pickle.dumps(tree.DecisionTreeClassifier().fit(rows[:, None], rows % 2)))
     assert model.get_depth() == 50_000
     assert_array_equal(model.predict(rows[::7, None]), rows[::7] % 2)
     assert model.decision_path([[0], [50_000]]).nnz == 50_003
@@ -104,7 +104,7 @@ def test_a_damaged_pickle_is_refused(path, field, value):
     model = make(fastml, path).fit(X, y)
     getattr(getattr(model, "estimators_", [model])[0].tree_, field)[0] = value
     model = pickle.loads(pickle.dumps(model))
-    for name in {"predict", "predict_proba", "apply", "decision_path", "staged_predict"} & set(dir(model)):
+    for name in {"predict", "predict_proba", "apply", "decision_path", "staged_predict"} & set(dir(type(model))):
         for rows in X, X[:20], csr_array(X):
             with fastml.config_context(fallback="log"), pytest.raises(ValueError, match="damaged"):
                 list(getattr(model, name)(rows))
@@ -159,7 +159,7 @@ PEAK = """
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
-    ("kind", "shape", "dtype"), [("Classifier", (150_000, 60), "f4"), ("Regressor", (150_000, 8), "f8")]
+    ("kind", "shape", "dtype"), [("Classifier", (150_000, 60), "f4"), ("Regressor", (150_000, 16), "f8")]
 )
 def test_a_forest_needs_at_most_one_more_float32_copy_than_scikit_learns(run_python, kind, shape, dtype):
     ours, theirs = (

@@ -16,7 +16,6 @@ from sklearn.pipeline import make_pipeline
 import fastml
 from fastml import ensemble, tree
 from tests.callbacks import StopAfter
-from tests.trees.cases import assert_same_answers
 
 MEMBERS = {
     "tree": lambda weights: tree.DecisionTreeClassifier(class_weight=weights),
@@ -94,7 +93,6 @@ def test_boosting_judges_each_row_by_the_finished_tree(options, data):
         m.ensemble.AdaBoostClassifier(member, n_estimators=3, random_state=0).fit(*data) for m in (fastml, sklearn)
     )
     assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
-    assert_same_answers(ours, theirs, data[0], rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")

@@ -1,9 +1,12 @@
 """Drive the growth of trees from Python: own the arrays, and resume the kernel until each tree is finished."""
 
+import math
+import mmap
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastml._backends import LEAF, GrownTree, Rules
 from fastml._cpu.sorting import MOST_DIGITS
@@ -25,6 +28,7 @@ _MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
 _LEAST_SHARED = 1 << 16  # keys, in a node that is worth waking the other threads for
 _KEYS_PER_LAUNCH = 1 << 25  # for each thread, so that Ctrl-C is seen within a huge node
 _FIRST_OUTPUT_BYTES = 1 << 26
+_LEAST_MAPPED_BYTES = 1 << 19
 _PADDING = 2 * LANES_32  # for whole vectors to be read, and to keep threads' arrays apart
 
 _RULES = np.dtype(
@@ -55,9 +59,9 @@ class Grower:
         n_entries = n_outputs + 2  # a weight and a count may be needed too
         self._node = Node(
             summary=_record(SUMMARY),
-            rows=np.empty(n_rows + _PADDING, np.int32),
-            slots=np.empty((n_entries, n_rows), np.int32),
-            amounts=np.empty((n_entries, n_rows), np.int64),
+            rows=_zeros((n_rows + _PADDING,), np.int32),
+            slots=_zeros((n_entries, n_rows), np.int32),
+            amounts=_zeros((n_entries, n_rows), np.int64),
             totals=np.zeros(n_channels, np.int64),
             floors=np.zeros(n_channels),
             channels=np.zeros(n_channels + 1, np.int64),
@@ -69,13 +73,12 @@ class Grower:
         self._growth = Growth(
             state=None,
             rules=None,
-            rows=np.empty(n_rows, np.int32),
-            shoots=np.empty(n_rows + 1, SHOOT),
+            rows=_zeros((n_rows,), np.int32),
+            shoots=_zeros((n_rows + 1,), SHOOT),
             buds=np.empty(0, BUD),
-            spans=np.empty((2 * n_rows, 2), np.int32),
             splits=np.zeros(self._n_threads, SPLIT),
-            nodes=np.zeros(capacity, node_dtype),
-            values=np.empty((capacity, n_outputs, n_classes)),
+            nodes=_zeros((capacity,), node_dtype),
+            values=_zeros((capacity, n_outputs, n_classes), np.float64),
         )
 
     def grow(
@@ -107,7 +110,7 @@ class Grower:
     def leaves(self) -> np.ndarray:
         growth = self._growth
         nodes, leaves = growth.nodes[: growth.state["n_nodes"]], np.zeros(len(growth.rows), np.intp)
-        _mark_leaves(1, nodes, growth.spans, growth.rows, leaves)
+        _mark_leaves(1, nodes, np.zeros(len(nodes), np.int64), growth.rows, leaves)
         return leaves
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
@@ -125,12 +128,16 @@ def _are_whole(values: np.ndarray) -> bool:
 
 
 def _doubled(array: np.ndarray) -> np.ndarray:
-    larger = np.zeros((2 * len(array), *array.shape[1:]), array.dtype)
+    larger = _zeros((2 * len(array), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def _zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Aligned. Large arrays bypass `malloc`, which would keep their pages after the fit has let go of them."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size >= _LEAST_MAPPED_BYTES:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
     array = aligned_empty(shape, dtype)
     array.fill(0)
     return array
@@ -140,12 +147,12 @@ def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int) -> tuple:
     """The arrays of `Scratch`, with a first axis for the threads."""
     n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), FEW_ROWS) & -LANES_64
     return (
-        _aligned_zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
-        _aligned_zeros((n_threads, n_channels, 2 * (n_bins + _PADDING + LANES_64)), np.float64),
-        _aligned_zeros((n_threads, n_bins + _PADDING), np.float64),
+        _zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
+        _zeros((n_threads, n_channels, 2 * (n_bins + _PADDING + LANES_64)), np.float64),
+        _zeros((n_threads, n_bins + _PADDING), np.float64),
         np.zeros((n_threads, 2, n_bins), np.int32),
         np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
-        np.empty((n_threads, 5, n_rows + _PADDING), np.int32),
+        _zeros((n_threads, 5, n_rows + _PADDING), np.int32),
         np.zeros((n_threads, MOST_DIGITS), np.int32),
     )
 
@@ -203,8 +210,11 @@ def _plant(growth: Growth, weights: np.ndarray) -> None:
 
 
 @Task
-def _mark_leaves(_: int, nodes: np.ndarray, spans: np.ndarray, rows: np.ndarray, leaves: np.ndarray) -> None:
+def _mark_leaves(_: int, nodes: np.ndarray, starts: np.ndarray, rows: np.ndarray, leaves: np.ndarray) -> None:
     for number in range(len(nodes)):
-        if nodes[number].left_child == LEAF:
-            for row in rows[spans[number, 0] : spans[number, 1]]:
+        node, start = nodes[number], starts[number]
+        if node.left_child == LEAF:
+            for row in rows[start : start + node.n_node_samples]:
                 leaves[row] = number
+        else:
+            starts[node.left_child], starts[node.right_child] = start, start + nodes[node.left_child].n_node_samples

@@ -47,7 +47,6 @@ class Growth(NamedTuple):
     rows: np.ndarray  # each node's lie together, in rising order
     shoots: np.ndarray  # a stack of the nodes yet to be made. The one being split lies just past its top.
     buds: np.ndarray
-    spans: np.ndarray  # each node's start and stop in `rows`
     splits: np.ndarray  # the best that each thread has found
     nodes: np.ndarray  # the output, with the fields of scikit-learn's node
     values: np.ndarray
@@ -99,7 +98,6 @@ def _add_node(growth: Growth, targets: Targets, node: Node, shoot: Record, rows:
         growth.nodes[shoot.parent].right_child = number
     elif number:
         growth.nodes[shoot.parent].left_child = number
-    growth.spans[number, 0], growth.spans[number, 1] = shoot.start, shoot.stop
     is_pure, made = load_node(node, targets, rows, rules, growth.values[number]), growth.nodes[number]
     weight = node.summary.weight
     state.count = int(weight) if rules.weights_are_copies else len(rows)
