@@ -54,10 +54,10 @@ def _descend(
                 return False
             value = X[rows[walker & ((1 << row_bits) - 1)], trees.columns[place[COLUMNS] + feature]]
             goes_left = node.missing_go_to_left != 0 if value != value else value <= node.threshold
-            child = choose(is_leaf, here, choose(goes_left, node.left_child, node.right_child))
-            if (child + is_leaf <= here) | (child >= place[N_NODES]):
+            left, right, end = node.left_child, node.right_child, place[N_NODES]
+            if ((left <= here) | (right <= here) | (left >= end) | (right >= end)) & (not is_leaf):
                 return False
-            at[walker], active[n_going] = child, walker
+            at[walker], active[n_going] = choose(is_leaf, here, choose(goes_left, left, right)), walker
             n_going += not is_leaf
         n_active = n_going
     return True

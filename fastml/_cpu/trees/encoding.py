@@ -7,7 +7,18 @@ import numpy as np
 from fastml._cpu.simd import bit_length
 from fastml._cpu.sorting import MOST_DIGITS, radix_sort
 from fastml._cpu.tiles import chunk_range, frozen
-from fastml._cpu.trees.table import COLUMN, LAST_KEY, NEAR, UNLISTED, Record, Table, are_near, as_seen, given_value
+from fastml._cpu.trees.table import (
+    COLUMN,
+    LAST_KEY,
+    NEAR,
+    UNLISTED,
+    Record,
+    Table,
+    are_near,
+    as_seen,
+    float_key,
+    given_value,
+)
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
 
@@ -43,7 +54,7 @@ def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> T
     """Each column has room for the widest keys and for some levels. Pages that are never written cost nothing."""
     n_rows, n_columns = X.shape
     row_step, column_step = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
-    words = n_rows * max(n_rows.bit_length(), 8) // 64 + 2
+    words = n_rows * (32 if random_splits else max(n_rows.bit_length(), 8)) // 64 + 2
     columns = np.zeros(n_columns, COLUMN)
     columns["source"], columns["start"] = np.arange(n_columns) * column_step, np.arange(n_columns) * words * 8
     columns["levels"] = np.cumsum(room) - room
@@ -71,9 +82,13 @@ def _encode(
         radix_sort(entries.codes, entries.names, count, spare, starts)
         _rank(table, column, entries, count, room[feature], spare[0])
         if random_splits and column.levels == UNLISTED:
-            column.bits, column.missing, column.reach = 0, LAST_KEY, LAST_KEY
-        else:
-            column.is_narrow = column.bits <= _MOST_NARROW_BITS and n_rows * column.bits <= LAST_KEY
+            column.bits, column.missing, column.reach = 32 if len(table.doubles) else 0, LAST_KEY, LAST_KEY
+            for i in range(count):
+                entries.ranks[entries.names[i]] = float_key(_value(entries.codes[i]))
+        if column.bits:
+            column.is_narrow = (
+                column.bits <= _MOST_NARROW_BITS or column.bits == 32
+            ) and n_rows * column.bits <= LAST_KEY
             _pack(column, entries, packed)
 
 
@@ -166,7 +181,7 @@ def _quantile(distinct: np.ndarray, count: int, share: float) -> float:
 def _pack(column: Record, entries: _Entries, packed: np.ndarray) -> None:
     at, bits, word, used = column.start // 8, column.bits, 0, 0
     for entry in entries.of_row:
-        key = int(np.int64(entries.ranks[entry]))
+        key = int(np.int64(entries.ranks[entry])) & 0xFFFFFFFF
         word |= key << used
         used += bits
         if used >= 64:

@@ -4,8 +4,8 @@ A key is a value's rank among the distinct values of its column, its *levels*. K
 they need, column by column, so that a binary feature of 80,000 rows fits in the first-level cache. A missing value
 has the last key. Values are needed only for thresholds: a column of few levels lists them, and others read `X`.
 
-Random splits need a value for every key. There a column of many levels is not packed at all, and its keys are
-the bits of its float32 values.
+Random splits need a value for every key. There a column of many levels has *float keys*: the bits of its float32
+values. These are packed only if `X` is float64, as they would otherwise double its memory.
 
 Lists of `rows` are filled out to whole vectors with repeats of their first, so most passes need no mask.
 """
@@ -77,17 +77,22 @@ def _reorder(bits: int) -> int:
 
 
 @inlined
-def _float_key(value: float) -> int:
+def float_key(value: float) -> int:
     bits = np.float32(np.float32(value) + np.float32(0)).view(np.int32)  # -0.0 becomes 0.0
-    return _reorder(int(bits)) if value == value else LAST_KEY
+    return choose(value == value, _reorder(int(bits)), LAST_KEY)
+
+
+@inlined
+def _key_as_float(key: int) -> float:
+    return np.float64(np.int32(_reorder(key)).view(np.float32))
 
 
 @inlined
 def _key_of(table: Table, column: Record, row: int) -> int:
     if not column.bits:
-        return _float_key(given_value(table, column, row))
+        return float_key(given_value(table, column, row))
     place = row * column.bits
-    return load_word(table.packed, column.start + (place >> 3)) >> (place & 7) & ((1 << column.bits) - 1)
+    return int(np.int32(load_word(table.packed, column.start + (place >> 3)) >> (place & 7) & ((1 << column.bits) - 1)))
 
 
 @inlined
@@ -109,6 +114,10 @@ def gather(table: Table, column: Record, rows: np.ndarray, keys: np.ndarray) -> 
     elif column.is_narrow:
         for i in range(0, len(rows), LANES_32):
             store(keys, (i,), _keys_of(table.packed, start, bits, load(rows, (i,))))
+    elif not bits:
+        values = table.singles[column.source :]
+        for i in range(len(rows)):
+            keys[i] = float_key(values[rows[i] * table.row_step])
     else:
         for i in range(len(rows)):
             keys[i] = _key_of(table, column, rows[i])
@@ -129,8 +138,8 @@ def value_of(table: Table, column: Record, key: int, rows: np.ndarray, keys: np.
     """The value of one of `keys`, which were gathered for `rows`."""
     if column.levels != UNLISTED:
         return table.levels[column.levels + key]
-    if not column.bits:
-        return np.float64(np.int32(_reorder(key)).view(np.float32))
+    if column.missing == LAST_KEY:
+        return _key_as_float(key)
     i = 0
     while keys[i] != key:
         i += 1
@@ -140,8 +149,8 @@ def value_of(table: Table, column: Record, key: int, rows: np.ndarray, keys: np.
 @helper
 def last_key_within(table: Table, column: Record, threshold: float, low: int, high: int) -> int:
     """The greatest key from `low` to `high` whose value is at most `threshold`."""
-    if not column.bits:
-        return _float_key(threshold) - bool(np.float32(threshold) > threshold)
+    if column.levels == UNLISTED:
+        return float_key(threshold) - bool(np.float32(threshold) > threshold)
     size = high - low + 1
     while size > 1:
         half = size >> 1
@@ -154,7 +163,7 @@ def last_key_within(table: Table, column: Record, threshold: float, low: int, hi
 def is_constant(table: Table, column: Record, rows: np.ndarray) -> bool:
     """Whether the values are all missing or all near. It stops at the first that shows otherwise."""
     first, i = _key_of(table, column, rows[0]), 0
-    if column.bits > 4 and abs(_key_of(table, column, rows[1]) - first) > column.reach:
+    if column.missing > 16 and _are_far(column, first, _key_of(table, column, rows[1])):
         return False  # among many levels, two rows seldom agree
     while column.is_narrow and i < len(rows):
         keys = _keys_of(table.packed, column.start, column.bits, load(rows, (i,)))
@@ -169,6 +178,14 @@ def is_constant(table: Table, column: Record, rows: np.ndarray) -> bool:
             return abs(key - first) <= column.reach and _are_all_near(table, column, rows)
         i += 1
     return True
+
+
+@inlined
+def _are_far(column: Record, a: int, b: int) -> bool:
+    """True only if their values are not near."""
+    if column.missing == LAST_KEY:
+        return a != b and not are_near(column, _key_as_float(min(a, b)), _key_as_float(max(a, b)))
+    return abs(a - b) > column.reach
 
 
 @helper
