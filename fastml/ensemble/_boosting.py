@@ -30,7 +30,7 @@ class _Samme:
     def losses(self, tree: Any, weights: np.ndarray, _: np.random.RandomState) -> np.ndarray:
         self._training.grow(tree, weights if tree.class_weight is None else weights * self._by_class)
         must_walk = tree.ccp_alpha or tree.class_weight is not None  # rows of no weight have not reached a leaf
-        leaves = self._replay.leaves(tree) if must_walk else self._training.leaves()
+        leaves = self._replay.leaves(tree) if must_walk else self._training.growers.leaves()
         return tree.tree_.value[:, 0].argmax(axis=1).astype(np.int32).take(leaves) != self._training.y[0]
 
     def powers(self, losses: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def grow_together(
 ) -> list:
     """`grow(seed, on_pause)` for each seed, a tree to a thread. Callbacks are shown `state_of(results so far)`."""
     results: list = []
-    training.n_to_start = len(seeds)
+    training.growers.n_to_start = len(seeds)
     most_threads = len(seeds) if training.X.size >= _FEWEST_VALUES_FOR_THREADS else 1
     with (
         Progress.of_fit(model, len(seeds), **data) as progress,

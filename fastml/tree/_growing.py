@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -12,9 +13,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastml import _backends, _sklearn
-from fastml._backends import GrownTree, Rules
+from fastml._backends import Grower, GrownTree, Rules
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
+from fastml.tree._growers import Growers
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
 
 SEED_LIMIT = 2**31 - 1
@@ -40,10 +42,9 @@ class Training:
         self.X, self.y, self._classes = X, y, classes
         self._n_classes = np.array([1] * len(y) if classes is None else [len(each) for each in classes], np.intp)
         self._backend = _backends.trees()
-        self._table: Any = self._backend.prepare(X, random_splits=splitter == "random")
-        self.precise = self._table.precise_features()
-        self._growers, self._turn, self._n_growing = threading.local(), threading.Condition(), 0
-        self.n_to_start = math.inf  # how many more trees there will be, if that is known
+        table = self._backend.prepare(X, random_splits=splitter == "random")
+        self.precise = table.precise_features()
+        self.growers = Growers(partial(self._backend.grower, table, y, int(self._n_classes.max()), _sklearn.NODE))
 
     def grow(
         self,
@@ -55,49 +56,30 @@ class Training:
         on_pause: Callable[[], None] = lambda: None,
     ) -> Any:
         """Fit `tree` as if on `X[:, features]`. `on_pause` is called several times a second, and may raise."""
-        weights, n_features = (
-            np.ascontiguousarray(weights, np.float64),
-            len(self.precise if features is None else features),
-        )
+        weights = np.ascontiguousarray(weights, np.float64)
+        n_features = len(self.precise if features is None else features)
         rules = _rules_of(tree, n_features, weights, weights_are_copies)
         state = tree.random_state
         seed = (seeded(int(state)) if isinstance(state, Integral) else check_random_state(state)).randint(0, SEED_LIMIT)
-        grown = self._grow_nodes(rules, weights, seed, features, on_pause)
-        if tree.ccp_alpha:
-            grown = self._backend.prune(grown, tree.ccp_alpha)
 
-        tree.n_features_in_, tree.n_outputs_, tree.max_features_ = n_features, len(self.y), rules.max_features
+        def grow_with(grower: Grower) -> GrownTree:
+            grown = grower.grow(rules, weights, seed, features, on_pause)
+            return self._backend.prune(grown, tree.ccp_alpha) if tree.ccp_alpha else grown
+
+        self.growers.lend(grow_with, partial(self._store, tree, features, rules))
+        return tree
+
+    def _store(self, tree: Any, features: np.ndarray | None, rules: Rules, grown: GrownTree) -> None:
+        is_precise = self.precise if features is None else self.precise[features]
+        tree.n_features_in_, tree.n_outputs_, tree.max_features_ = len(is_precise), len(self.y), rules.max_features
         if self._classes is not None:
             is_single = len(self.y) == 1
             tree.classes_ = self._classes[0] if is_single else list(self._classes)
             tree.n_classes_ = self._n_classes[0] if is_single else self._n_classes.copy()
-        precise = np.flatnonzero(self.precise if features is None else self.precise[features])
+        precise = np.flatnonzero(is_precise)
         used = np.intersect1d(precise, grown.nodes["feature"]) if len(precise) else precise
         tree._precise_features = used if len(used) else None
-        # Memory peaks at the last copies, so they are made one at a time, once the table and the scratch are gone.
-        with self._turn:
-            self._turn.wait_for(lambda: self.n_to_start or not self._n_growing)
-            _sklearn.store_tree(tree, self._n_classes, *grown)
-            del grown
-        return tree
-
-    def _grow_nodes(self, *arguments: Any) -> GrownTree:
-        if not hasattr(self._growers, "own"):
-            self._growers.own = self._backend.grower(self._table, self.y, int(self._n_classes.max()), _sklearn.NODE)
-        with self._turn:
-            self.n_to_start, self._n_growing = self.n_to_start - 1, self._n_growing + 1
-        try:
-            return self._growers.own.grow(*arguments)
-        finally:
-            with self._turn:
-                self._n_growing -= 1
-                if not self.n_to_start:
-                    self._growers.own = self._table = None
-                self._turn.notify_all()
-
-    def leaves(self) -> np.ndarray:
-        """Where this thread's latest tree, before any pruning, put each row of some weight."""
-        return self._growers.own.leaves()
+        _sklearn.store_tree(tree, self._n_classes, *grown)
 
 
 def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any:
@@ -110,7 +92,7 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
             training = Training(rows, encoded, classes, tree.splitter)
-            training.n_to_start = 1
+            training.growers.n_to_start = 1
             return training.grow(tree, weights)
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
     tree._precise_features = None
