@@ -21,6 +21,14 @@ def _cluster(k):
     return lambda library, X: find(library, "cluster.KMeans")(k, random_state=0, tol=0, max_iter=20).fit(X).inertia_
 
 
+def _grow(name, n_outputs, **options):
+    def job(library, X):
+        y = X[:, :n_outputs] + X[:, -1:] if n_outputs > 1 else X[:, 0] > X[:, 1]
+        return find(library, f"tree.{name}")(random_state=0, **options).fit(X, y).get_n_leaves()
+
+    return job
+
+
 CASES = {
     "wide cosine matrix": (lambda: _noise(6000, 768), _matrix("cosine")),
     "wide euclidean matrix": (lambda: _noise(6000, 768), _matrix("euclidean")),
@@ -28,6 +36,12 @@ CASES = {
     "all distances tied": (lambda: np.eye(500)[np.random.default_rng(0).integers(500, size=10_000)], _search(5)),
     "k-means on wide noise": (lambda: _noise(20_000, 768), _cluster(8)),
     "k-means in far clusters": (lambda: _noise(30_000, 50) + 1e6 * (np.arange(30_000)[:, None] % 3), _cluster(200)),
+    "one tree on few of many features": (
+        lambda: _noise(100, 50_000),
+        _grow("DecisionTreeClassifier", 1, max_features="sqrt"),
+    ),
+    "one shallow extra-tree": (lambda: _noise(300_000, 20), _grow("ExtraTreeClassifier", 1, max_depth=2)),
+    "a tree of 300 outputs": (lambda: _noise(1000, 301), _grow("DecisionTreeRegressor", 300, max_features=10)),
 }
 
 

@@ -154,7 +154,7 @@ class Trees(Protocol):
     def grower(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> Grower:
         """For one thread. `y` is [output, row]: int32 labels, or float64 targets with one class."""
 
-    def prune(self, tree: GrownTree, alpha: float) -> GrownTree: ...
+    def prune(self, tree: GrownTree, alpha: float, on_pause: Callable[[], None]) -> GrownTree: ...
 
     def pruning_path(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The alphas at which the tree shrinks, and its leaves' impurity at each."""
@@ -163,6 +163,9 @@ class Trees(Protocol):
         self, nodes: Sequence[np.ndarray], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]
     ) -> Walker:
         """For each tree, `columns` say where in `X` its features are."""
+
+    def parents(self, nodes: np.ndarray, n_features: int) -> np.ndarray:
+        """Each node's, or -1. Raises `DamagedTreeError` unless every node is sound."""
 
     def paths(self, parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nodes from the root to each leaf, end to end, and the offsets that part the leaves."""

@@ -109,12 +109,15 @@ def store_forest_sampling(forest: Any, n_rows: int, n_draws: int | None, weights
     _store_no_categories(forest)
 
 
-def store_bagging_sampling(
-    model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None, seeds: np.ndarray
-) -> None:
+def store_bagging_sampling(model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None) -> None:
     """What `estimators_samples_` and `draw_bag` read."""
     model._n_samples, model._max_samples, model._max_features = n_rows, n_draws, n_features
-    model._sample_weight, model._seeds = weights, seeds
+    model._sample_weight = weights
+
+
+def bagging_seeds(seeds: np.ndarray) -> dict[str, np.ndarray]:
+    """The state that `estimators_samples_` redraws the bags from."""
+    return {"_seeds": seeds}
 
 
 def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:

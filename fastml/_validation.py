@@ -30,6 +30,11 @@ check_sample_weight = _always_checking(_sklearn.check_sample_weight)
 validate_data = _always_checking(validation.validate_data)
 
 
+def is_sparse(X: Any) -> bool:
+    """scikit-learn turns a data frame whose columns are all sparse into a sparse matrix."""
+    return issparse(X) or (hasattr(type(X), "sparse") and hasattr(X, "sparse"))
+
+
 def refuse_oversize(*matrices: Any) -> None:
     """Call this before anything reads the data."""
     for X in matrices:

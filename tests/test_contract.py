@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.cluster
 import sklearn.ensemble
@@ -204,6 +205,16 @@ def test_nan_is_refused_even_if_scikit_learn_is_told_to_assume_none(form):
             call()
 
 
+@every_estimator
+def test_a_sparse_frame_is_sparse_input(prototype):
+    frame = pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
+    ask = "predict" if hasattr(prototype, "predict") else "kneighbors"
+    with fastml.config_context(fallback="log"):
+        ours, theirs = (getattr(model.fit(frame, y), ask)(frame) for model in (clone(prototype), stock_twin(prototype)))
+    np.testing.assert_allclose(ours, theirs)
+
+
+MANY_SPARSE_ROWS = csr_array(np.tile(-X, (5000, 1)))
 EXOTIC = {
     "input is sparse": lambda m: m.cluster.KMeans(3, random_state=0).fit(csr_array(X)).transform(X),
     "the input is sparse": lambda m: m.cluster.KMeans(3, random_state=0).fit(X).predict(csr_array(X)),
@@ -224,8 +235,10 @@ EXOTIC = {
         m.tree.ExtraTreeRegressor(max_depth=1, random_state=0).fit(X, y, X[:, 0] + 1.5).predict(X)
     ),
     "put is sparse": lambda m: m.ensemble.BaggingClassifier(random_state=0).fit(csr_array(X), y).predict_proba(-X),
-    "t is sparse": lambda m: m.ensemble.ExtraTreesClassifier(3, random_state=0).fit(X, y).predict_proba(csr_array(-X)),
-    " is sparse": lambda m: m.ensemble.AdaBoostClassifier(random_state=0).fit(X, y).decision_function(csr_array(X)),
+    "t is sparse": lambda m: (
+        m.ensemble.ExtraTreesClassifier(3, random_state=0).fit(X, y).predict_proba(MANY_SPARSE_ROWS)
+    ),
+    " is sparse": lambda m: m.ensemble.AdaBoostClassifier(random_state=0).fit(X, y).decision_function(MANY_SPARSE_ROWS),
     "not finite": lambda m: m.metrics.pairwise_distances(X * np.inf, metric="chebyshev", ensure_all_finite=False),
 }
 

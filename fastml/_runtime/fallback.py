@@ -59,13 +59,26 @@ def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], C
     return register
 
 
-def _stock_class(estimator: object) -> type:
-    return next(cls for cls in type(estimator).__mro__ if cls in _UNKNOWN_PARAMETERS)
+def _stock_class(kind: type) -> type:
+    return next(cls for cls in kind.__mro__ if cls in _UNKNOWN_PARAMETERS)
 
 
-def unknown_parameter(estimator: object) -> str | None:
-    """The reason to fall back, if a parameter outside the allow-list is in use."""
-    for name, default in _UNKNOWN_PARAMETERS[_stock_class(estimator)].items():
+def _overridden_hook(kind: type) -> str | None:
+    """A private method of scikit-learn's class."""
+    for cls in kind.__mro__:
+        if not cls.__module__.startswith(("fastml.", "sklearn.", "builtins")):
+            for name in vars(cls):
+                is_private = name.startswith("_") and not name.startswith("__")
+                if is_private and inspect.isfunction(getattr(_stock_class(kind), name, None)):
+                    return name
+    return None
+
+
+def unknown_extension(estimator: object) -> str | None:
+    """The reason to fall back, if a subclass hooks into code that fastml skips, or a newer parameter is in use."""
+    if hook := _overridden_hook(type(estimator)):
+        return f"a subclass overrides {hook}"
+    for name, default in _UNKNOWN_PARAMETERS[_stock_class(type(estimator))].items():
         value = getattr(estimator, name, default)
         if type(value) is not type(default) or value != default:
             return f"the parameter {name} is newer than this fastml"

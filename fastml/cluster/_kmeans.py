@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn
-from scipy.sparse import issparse
 from sklearn import cluster as stock
 from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -16,7 +15,7 @@ from fastml import _backends, _sklearn
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
-from fastml._runtime.fallback import accelerates_class, original_method, unknown_parameter
+from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
 from fastml._validation import (
     FLOATS,
     SPARSE,
@@ -25,6 +24,7 @@ from fastml._validation import (
     checked_for_fit,
     checked_queries,
     is_plain,
+    is_sparse,
     result_dtype,
 )
 from fastml.cluster._lloyd import Solution, run_lloyd
@@ -95,7 +95,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
 
 
 def _reason_to_fall_back(model: Any, X: Any) -> str | None:
-    return SPARSE if issparse(X) else unknown_parameter(model)
+    return SPARSE if is_sparse(X) else unknown_extension(model)
 
 
 def _count_starts(model: Any) -> int:

@@ -4,14 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn import cluster as stock
 from sklearn.utils import check_random_state
 
 from fastml._backends import Seeding
 from fastml._runtime.fallback import accelerates_function, original_function
 from fastml._sklearn import validates_like
-from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, refuse_oversize
+from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, is_sparse, refuse_oversize
 from fastml.cluster._problem import Problem
 
 _WITHIN_ROUNDING = 1 + 2.0**-48
@@ -28,7 +27,7 @@ def kmeans_plusplus(
     random_state: Any = None,
     n_local_trials: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    if issparse(X):
+    if is_sparse(X):
         return original_function("kmeans_plusplus", SPARSE)(
             X,
             n_clusters,

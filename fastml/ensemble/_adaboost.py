@@ -8,7 +8,7 @@ from sklearn import ensemble as stock
 from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._runtime.fallback import accelerates_class, stock_method, unknown_parameter
+from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._sklearn import fit_context
 from fastml.ensemble._boosting import fit_trees
 from fastml.ensemble._members import as_own, can_share_encoding, forget_grove, grove_of
@@ -25,7 +25,7 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     prototype = as_own(model.estimator)
     if prototype is None:
         prototype = DecisionTreeClassifier(max_depth=1) if is_classifier(model) else DecisionTreeRegressor(max_depth=3)
-    is_plain = not unknown_parameter(model) and can_share_encoding(model, prototype, X)
+    is_plain = not unknown_extension(model) and can_share_encoding(model, prototype, X)
     if not (is_plain and fit_trees(model, prototype, X, y, sample_weight)):
         fit_with(model, {"estimator": prototype}, X, y, sample_weight)
     forget_grove(model)
@@ -55,7 +55,7 @@ def _weighted_medians(predictions: np.ndarray, weights: np.ndarray) -> np.ndarra
 
 
 @accelerates_class(stock.AdaBoostClassifier, _PARAMETERS)
-class AdaBoostClassifier(CallbackSupportMixin, stock.AdaBoostClassifier):
+class AdaBoostClassifier(stock.AdaBoostClassifier, CallbackSupportMixin):
     """SAMME, with scikit-learn's members and weights."""
 
     @fit_context(prefer_skip_nested_validation=False)
@@ -81,7 +81,7 @@ class AdaBoostClassifier(CallbackSupportMixin, stock.AdaBoostClassifier):
 
 
 @accelerates_class(stock.AdaBoostRegressor, f"{_PARAMETERS} loss")
-class AdaBoostRegressor(CallbackSupportMixin, stock.AdaBoostRegressor):
+class AdaBoostRegressor(stock.AdaBoostRegressor, CallbackSupportMixin):
     """R2, with scikit-learn's draws."""
 
     fit = AdaBoostClassifier.fit

@@ -13,7 +13,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import column_or_1d
 
 from fastml import _sklearn
-from fastml._runtime.fallback import accelerates_class, stock_method, unknown_parameter
+from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._runtime.threads import limited_to
 from fastml._sklearn import fit_context
 from fastml._validation import check_sample_weight
@@ -35,7 +35,7 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any, fit_params: dict) -> An
     if is_classifier(model):
         prototype = renumbered(prototype, y)
     is_routed = fit_params or get_config()["enable_metadata_routing"]
-    if not is_routed and not unknown_parameter(model) and can_share_encoding(model, prototype, X):
+    if not is_routed and not unknown_extension(model) and can_share_encoding(model, prototype, X):
         with limited_to(model.n_jobs):
             if _fit_trees(model, prototype, X, y, sample_weight):
                 return model
@@ -61,7 +61,9 @@ def _fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) -
     if np.min(by_class) < 0:
         return False
     kept, seeds = seeds_to_add(model)
-    draw = _drawer(model, rows, sample_weight, seeds)
+    if not len(seeds):
+        return True
+    draw = _drawer(model, rows, sample_weight)
     if classes is not None:
         model.classes_, model.n_classes_, classes = classes[0], len(classes[0]), [np.arange(len(classes[0]))]
     model.estimator_, parameters = prototype, prototype.get_params()
@@ -77,7 +79,7 @@ def _fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) -
         return {
             "estimators_": kept + [tree for tree, _ in grown],
             "estimators_features_": kept_features + [features for _, features in grown],
-        }
+        } | _sklearn.bagging_seeds(seeds[: len(grown)])
 
     grown = grow_together(model, training, grow, seeds, state_of, X=X, y=y)
     if model.oob_score:
@@ -88,7 +90,7 @@ def _fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) -
     return True
 
 
-def _drawer(model: Any, X: np.ndarray, sample_weight: Any, seeds: np.ndarray) -> Callable:
+def _drawer(model: Any, X: np.ndarray, sample_weight: Any) -> Callable:
     """A function from a member's seed to its features, and how often it draws each row."""
     n_rows, n_features = X.shape
     weights = None if sample_weight is None else check_sample_weight(sample_weight, X, dtype=None)
@@ -104,7 +106,7 @@ def _drawer(model: Any, X: np.ndarray, sample_weight: Any, seeds: np.ndarray) ->
     n_chosen = model.max_features if isinstance(model.max_features, Integral) else int(model.max_features * n_features)
     if n_chosen > n_features:
         raise ValueError("max_features must be <= n_features")
-    _sklearn.store_bagging_sampling(model, n_rows, n_draws, max(1, int(n_chosen)), weights, seeds)
+    _sklearn.store_bagging_sampling(model, n_rows, n_draws, max(1, int(n_chosen)), weights)
 
     def draw(seed: int) -> tuple[np.ndarray, np.ndarray]:
         features, drawn = _sklearn.draw_bag(model, seeded(seed))

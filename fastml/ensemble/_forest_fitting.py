@@ -30,7 +30,7 @@ def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         )
     if not forest.bootstrap and forest.oob_score:
         raise ValueError("Out of bag estimation only available if bootstrap=True")
-    reason = reason_not_to_grow(forest, X)
+    reason = reason_not_to_grow(forest, X) if type(forest.estimator) in OWN_CLASS else "its members are not plain trees"
     if not reason:
         kept, seeds = seeds_to_add(forest)
         with limited_to(forest.n_jobs):

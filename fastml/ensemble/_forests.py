@@ -48,7 +48,7 @@ def _paths(forest: Any, grove: _grove.Grove, X: np.ndarray) -> tuple[Any, np.nda
 
 @accelerates_class(stock.RandomForestClassifier, _PARAMETERS)
 class RandomForestClassifier(CallbackSupportMixin, stock.RandomForestClassifier):
-    """scikit-learn's forest, node for node."""
+    """scikit-learn's forest, from the same draws."""
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -2,10 +2,10 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -16,7 +16,7 @@ from fastml._progress import Progress
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import map_in_threads
 from fastml.tree._estimators import OWN_CLASS
-from fastml.tree._grove import Grove, checked_parents, is_categorical
+from fastml.tree._grove import Grove, checked_parents, is_categorical, precise_features
 from fastml.tree._growing import SEED_LIMIT, Training
 from fastml.tree._inputs import reason_not_to_grow
 
@@ -50,6 +50,7 @@ def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
         )
     if model.n_estimators == len(kept):
         warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
+        return kept, np.empty(0, int)
     return kept, check_random_state(model.random_state).randint(SEED_LIMIT, size=model.n_estimators)[len(kept) :]
 
 
@@ -71,7 +72,7 @@ def grow_together(
 ) -> list:
     """`grow(seed, on_pause)` for each seed, a tree to a thread. Callbacks are shown `state_of(results so far)`."""
     results: list = []
-    training.growers.n_to_start = len(seeds)
+    training.growers.expect(len(seeds))
     most_threads = len(seeds) if training.X.size >= _FEWEST_VALUES_FOR_THREADS else 1
     with (
         Progress.of_fit(model, len(seeds), **data) as progress,
@@ -96,23 +97,26 @@ class _Known(NamedTuple):
     members: list
     structures: list
     sizes: list[int]
-    features: list[np.ndarray]
+    features: list[bytes]
+    watch: weakref.ref  # forgets the grove when its model is gone
 
 
-_groves: WeakKeyDictionary[Any, _Known] = WeakKeyDictionary()
+_groves: dict[int, _Known] = {}  # by `id`, as a model need not be hashable
 
 
 def forget_grove(model: Any) -> None:
     """Let go of the trees of an earlier fit."""
-    _groves.pop(model, None)
+    _groves.pop(id(model), None)
 
 
 def grove_of(model: Any) -> Grove | None:
     """`None` unless every member is a plain tree on numeric features. It is made anew if the members have changed."""
     if not hasattr(model, "estimators_"):
         check_is_fitted(model, "estimators_")
-    members, features, known = list(model.estimators_), getattr(model, "estimators_features_", ()), _groves.get(model)
-    if known and known.members == members and _are_same(known.features, features):
+    key, members = id(model), list(model.estimators_)
+    features = [np.asarray(own) for own in getattr(model, "estimators_features_", ())[: len(members)]]
+    known, feature_bytes = _groves.get(key), [own.tobytes() for own in features]
+    if known and known.members == members and known.features == feature_bytes:
         structures = list(map(_structure, members))
         if known.structures == structures and known.sizes == list(map(_size, structures)):
             return known.grove
@@ -120,18 +124,19 @@ def grove_of(model: Any) -> Grove | None:
         return None
     grove = Grove(members, model.n_features_in_, features if len(features) else None)
     structures = list(map(_structure, members))
-    _groves[model] = _Known(grove, members, structures, list(map(_size, structures)), list(features))
+    watch = weakref.ref(model, lambda _: _groves.pop(key, None))
+    _groves[key] = _Known(grove, members, structures, list(map(_size, structures)), feature_bytes, watch)
     return grove
-
-
-def _are_same(ours: Sequence, theirs: Sequence) -> bool:
-    return list(map(id, ours)) == list(map(id, theirs))
 
 
 def fall_back(model: Any, name: str, reason: str) -> Callable:
     """scikit-learn's method, once the trees are known to be safe for it."""
     original = original_method(model, name, reason)
     for member in model.estimators_:
+        if precise_features(member) is not None:
+            raise ValueError(
+                f"{name} needs scikit-learn, as {reason}, which would round a column that needs full precision."
+            )
         if type(member) in OWN_CLASS:
             checked_parents(member.tree_)
     return original

@@ -4,16 +4,21 @@ Wrappers number the classes from 0 before their members see them, so a member's 
 """
 
 import copy
+import functools
+import operator
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from fastml._runtime.fallback import stock_method
 
-_SEARCH_SPACES = "param_grid", "param_distributions"
+# These show their own members labels of 0 and 1, or do not fit them at all.
+_BLIND_TO_OUR_LABELS = OneVsRestClassifier, OneVsOneClassifier, OutputCodeClassifier, FrozenEstimator
 
 
 def fit_with(model: Any, substitutes: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
@@ -29,29 +34,31 @@ def fit_with(model: Any, substitutes: dict[str, Any], *args: Any, **kwargs: Any)
 
 def renumbered(estimator: Any, y: Any) -> Any:
     """The estimator, or a clone, with every `class_weight` within it by position among the classes of `y`."""
-    if not hasattr(estimator, "get_params") or isinstance(estimator, type):
-        return estimator
-    settings = {name: value for name, value in estimator.get_params().items() if _may_name_classes(name, value)}
-    if not settings or type_of_target(y) not in ("binary", "multiclass"):
-        return estimator
-    classes = np.unique(y)
-    if classes.tolist() == list(range(len(classes))):
-        return estimator
-    return clone(estimator).set_params(**{name: _renumbered(name, value, classes) for name, value in settings.items()})
+
+    @functools.cache
+    def classes() -> np.ndarray | None:
+        found = np.unique(y) if type_of_target(y) in ("binary", "multiclass") else np.empty(0)
+        return None if found.tolist() == list(range(len(found))) else found
+
+    def visit(name: Any, value: Any) -> Any:
+        """The very same object, if nothing within it changes."""
+        if isinstance(value, dict) and str(name).endswith("class_weight"):
+            return value if classes() is None else _by_position(value, classes())
+        if type(value) in (list, tuple):
+            items = [visit(name, each) for each in value]
+            return value if all(map(operator.is_, items, value)) else type(value)(items)
+        is_estimator = hasattr(value, "get_params") and not isinstance(value, (type, *_BLIND_TO_OUR_LABELS))
+        parts = value.get_params(deep=False) if is_estimator else value if isinstance(value, dict) else {}
+        changed = {key: new for key, old in parts.items() if (new := visit(key, old)) is not old}
+        if not changed:
+            return value
+        return clone(value).set_params(**changed) if is_estimator else value | changed
+
+    return visit("", estimator)
 
 
-def _may_name_classes(name: str, value: Any) -> bool:
-    return name.endswith(("class_weight", *_SEARCH_SPACES)) and isinstance(value, dict | list | tuple)
-
-
-def _renumbered(name: str, value: Any, classes: np.ndarray) -> Any:
-    if not _may_name_classes(name, value):
-        return value
-    if not isinstance(value, dict):
-        return [_renumbered(name, each, classes) for each in value]
-    if name.endswith(_SEARCH_SPACES):
-        return {key: _renumbered(key, each, classes) for key, each in value.items()}
+def _by_position(weights: dict, classes: Any) -> dict:
     try:
-        return dict(enumerate(compute_class_weight(value, classes=classes, y=classes).tolist()))
+        return dict(enumerate(compute_class_weight(weights, classes=classes, y=classes).tolist()))
     except ValueError:
-        return value  # its keys are not these classes, so they can only be positions already
+        return weights  # its keys are not these classes, so they can only be positions already

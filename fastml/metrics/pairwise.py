@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.metrics import pairwise as stock
 
 from fastml._distances import Search, distance_matrix
@@ -17,6 +16,7 @@ from fastml._validation import (
     check_pairwise_arrays,
     holds_numbers,
     is_plain,
+    is_sparse,
     refuse_oversize,
     result_dtype,
 )
@@ -31,7 +31,7 @@ _KEEP_FLOAT32 = ("euclidean", "l2", "cosine")
 def euclidean_distances(
     X: Any, Y: Any = None, *, Y_norm_squared: Any = None, squared: bool = False, X_norm_squared: Any = None
 ) -> np.ndarray:
-    if issparse(X) or issparse(Y):
+    if is_sparse(X) or is_sparse(Y):
         original = original_function("euclidean_distances", SPARSE)
         return original(X, Y, Y_norm_squared=Y_norm_squared, squared=squared, X_norm_squared=X_norm_squared)
     X, Y = _checked_pair(X, Y)
@@ -79,7 +79,7 @@ def pairwise_distances_argmin_min(
 
 
 def _metric_or_reason(X: Any, Y: Any, name: Any, parameters: dict) -> tuple[Metric | None, str]:
-    if issparse(X) or issparse(Y):
+    if is_sparse(X) or is_sparse(Y):
         return None, SPARSE
     if name in ("euclidean", "l2") and parameters.keys() == {"squared"}:
         return SQUARED_EUCLIDEAN if parameters["squared"] else EUCLIDEAN, ""

@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.exceptions import DataConversionWarning
 from sklearn.neighbors import BallTree, KDTree
@@ -12,9 +11,9 @@ from sklearn.neighbors import BallTree, KDTree
 from fastml import _sklearn
 from fastml._distances import Search
 from fastml._geometry import as_floats, find_metric, unknown_metric
-from fastml._runtime.fallback import original_method, unknown_parameter
+from fastml._runtime.fallback import original_method, unknown_extension
 from fastml._runtime.threads import limited_to
-from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_classes
+from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_classes, is_sparse
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
@@ -33,7 +32,7 @@ class _Derived:
 def fit(model: Any, X: Any, y: Any) -> Any:
     model._derived = None
     name, parameters = _effective_metric(model)
-    if reason := unknown_parameter(model) or _reason_to_fall_back(y if issparse(y) else X, name, parameters):
+    if reason := unknown_extension(model) or _reason_to_fall_back(y if is_sparse(y) else X, name, parameters):
         return original_method(model, "fit", reason)(X, y)
     if is_classifier(model) or is_regressor(model):
         X, y = checked_for_fit(model, X, y, multi_output=True)
@@ -51,12 +50,12 @@ def fit(model: Any, X: Any, y: Any) -> Any:
 
 def reason_to_fall_back(model: Any, queries: Any) -> str | None:
     """Why a fitted model needs scikit-learn to answer these queries, if it does."""
-    if issparse(queries):
+    if is_sparse(queries):
         return SPARSE
     if not hasattr(model, "n_features_in_"):
         return "it was fitted on a tree or an estimator"
     rows = _sklearn.fitted_rows(model)
-    return unknown_parameter(model) or _reason_to_fall_back(
+    return unknown_extension(model) or _reason_to_fall_back(
         rows, model.effective_metric_, model.effective_metric_params_
     )
 
@@ -72,7 +71,7 @@ def search_of(model: Any) -> Search:
 
 
 def _reason_to_fall_back(X: Any, name: Any, parameters: dict) -> str | None:
-    if issparse(X):
+    if is_sparse(X):
         return SPARSE
     if isinstance(X, BallTree | KDTree | BaseEstimator):
         return "the input is a tree or an estimator"

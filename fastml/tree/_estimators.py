@@ -20,7 +20,7 @@ _PARAMETERS = f"{GROWTH_PARAMETERS} splitter"
 
 @accelerates_class(stock.DecisionTreeClassifier, _PARAMETERS)
 class DecisionTreeClassifier(stock.DecisionTreeClassifier):
-    """scikit-learn's tree, node for node."""
+    """scikit-learn's tree, node for node unless weights are fractional."""
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

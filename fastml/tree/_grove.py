@@ -1,18 +1,20 @@
 """Fitted trees as the prediction engine sees them."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
-from fastml._backends import LEAF, DamagedTreeError
-from fastml._validation import SPARSE
+from fastml._backends import DamagedTreeError
+from fastml._validation import SPARSE, is_sparse
 from fastml.tree._inputs import CATEGORICAL, checked_queries
 
+_MOST_DENSIFIED = 1 << 20
 MISMATCHED = "The trees differ in their number of classes or outputs, so they cannot be combined."
 
 
@@ -30,6 +32,10 @@ class Grove:
         for number, tree in enumerate(trees):
             if not len(nodes[number]) or not len(columns[number]):
                 raise DamagedTreeError
+            if tree.n_features_in_ != len(columns[number]):
+                raise ValueError(
+                    f"X has {len(columns[number])} features, but a tree is expecting {tree.n_features_in_}."
+                )
             if values[number].shape[1:] != values[0].shape[1:]:
                 raise ValueError(MISMATCHED)
             if (precise := precise_features(tree)) is not None:
@@ -39,11 +45,12 @@ class Grove:
         self.walker = _backends.trees().walker(nodes, values, columns)
 
     def reason_to_fall_back(self, X: Any) -> str | None:
-        return SPARSE if issparse(X) and not self._precise else None
+        """Sparse rows are made dense if they are few, or if scikit-learn would round a precise column."""
+        return SPARSE if is_sparse(X) and not self._precise and math.prod(X.shape) > _MOST_DENSIFIED else None
 
     def queries(self, model: Any, X: Any, check_names: bool = True) -> np.ndarray:
         """Check the user's rows, and place them."""
-        return self.place(checked_queries(model, X.toarray() if issparse(X) else X, check_names))
+        return self.place(checked_queries(model, _dense(X) if is_sparse(X) else X, check_names))
 
     def place(self, X: np.ndarray) -> np.ndarray:
         """`X` for the walker."""
@@ -70,6 +77,10 @@ class Replay:
         return grove.walker.leaves(rows)[:, 0]
 
 
+def _dense(X: Any) -> Any:
+    return X.toarray() if hasattr(X, "toarray") else X.sparse.to_dense()
+
+
 def precise_features(tree: Any) -> np.ndarray | None:
     return getattr(tree, "_precise_features", None)
 
@@ -90,19 +101,9 @@ def grove_of_one(tree: Any, X: Any) -> tuple[Grove, str | None]:
 
 def checked_parents(structure: Any) -> np.ndarray:
     """Each node's parent. Call this before scikit-learn reads a `Tree`, as it would follow a wild pointer."""
-    inner = np.flatnonzero(structure.children_left != LEAF)
-    children, features = (
-        np.stack([structure.children_left, structure.children_right])[:, inner],
-        structure.feature[inner],
-    )
-    is_sound = (
-        (inner < children) & (children < structure.node_count) & (features >= 0) & (features < structure.n_features)
-    )
-    if not structure.node_count or not is_sound.all():
+    if structure.node_count < 1:
         raise DamagedTreeError
-    parents = np.full(structure.node_count, -1)
-    parents[children] = inner
-    return parents
+    return _backends.trees().parents(_sklearn.arrays_of(structure)[0], structure.n_features)
 
 
 def decision_path(structure: Any, leaves: np.ndarray) -> Any:

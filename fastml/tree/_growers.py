@@ -13,33 +13,36 @@ from fastml._backends import Grower, GrownTree
 class Growers:
     """A tree exists twice while it is copied out of its grower, so an ensemble is largest at its last copies.
 
-    If `n_to_start` is known, those are made one at a time, after every grower and the table have been let go.
+    If their number is known, the last few trees keep no grower, and the very last are copied once all have grown.
     """
 
     def __init__(self, make: Callable[[], Grower]) -> None:
-        self._make: Any = make
-        self._idle: list[Grower] = []
-        self._turn, self._n_growing = threading.Condition(), 0
-        self.n_to_start = math.inf
+        self._makers, self._idle, self._turn = [make], list[Grower](), threading.Condition()
+        self._n_to_start, self._n_growing, self._n_threads = math.inf, 0, 1
+
+    def expect(self, n_trees: int) -> None:
+        self._n_to_start = n_trees
 
     def lend(self, grow_with: Callable[[Grower], GrownTree], copy_out: Callable[[GrownTree], None]) -> None:
         with self._turn:
-            grower: Any = self._idle.pop() if self._idle else self._make()
-            self.n_to_start, self._n_growing = self.n_to_start - 1, self._n_growing + 1
-            if not self.n_to_start:
-                self._make, self._idle = None, []
+            grower: Any = self._idle.pop() if self._idle else self._makers[0]()
+            self._n_to_start, self._n_growing = self._n_to_start - 1, self._n_growing + 1
+            self._n_threads = max(self._n_threads, self._n_growing)
+            if not self._n_to_start:
+                self._makers.clear()  # and with it the table
         try:
             grown = grow_with(grower)
         finally:
             with self._turn:
-                grower = grower if self.n_to_start else None
+                if self._n_to_start < 2 * self._n_threads:
+                    grower, self._idle = None, []
                 self._n_growing -= 1
                 self._turn.notify_all()
         with self._turn:
-            self._turn.wait_for(lambda: grower or not self._n_growing)
+            self._turn.wait_for(lambda: self._n_to_start or not self._n_growing)
             copy_out(grown)
             del grown
-            if self.n_to_start:
+            if grower:
                 self._idle.append(grower)
 
     def leaves(self) -> np.ndarray:

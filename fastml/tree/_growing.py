@@ -64,7 +64,7 @@ class Training:
 
         def grow_with(grower: Grower) -> GrownTree:
             grown = grower.grow(rules, weights, seed, features, on_pause)
-            return self._backend.prune(grown, tree.ccp_alpha) if tree.ccp_alpha else grown
+            return self._backend.prune(grown, tree.ccp_alpha, on_pause) if tree.ccp_alpha else grown
 
         self.growers.lend(grow_with, partial(self._store, tree, features, rules))
         return tree
@@ -92,7 +92,7 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
             training = Training(rows, encoded, classes, tree.splitter)
-            training.growers.n_to_start = 1
+            training.growers.expect(1)
             return training.grow(tree, weights)
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
     tree._precise_features = None

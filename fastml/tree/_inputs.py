@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils import get_tags
 
 from fastml._cpu.passes import largest_magnitude
-from fastml._runtime.fallback import unknown_parameter
-from fastml._validation import SPARSE, are_plain_targets, check_array, refuse_oversize, validate_data
+from fastml._runtime.fallback import unknown_extension
+from fastml._validation import SPARSE, are_plain_targets, check_array, is_sparse, refuse_oversize, validate_data
 
 NEGATIVE_WEIGHTS = "some weights are negative"
 CATEGORICAL = "some features are categorical"
@@ -20,7 +19,7 @@ _CRITERIA = "gini", "entropy", "log_loss", "squared_error", "poisson"
 
 def reason_not_to_grow(model: Any, X: Any) -> str | None:
     """Why a tree or a forest needs scikit-learn to fit it, if it does."""
-    if issparse(X):
+    if is_sparse(X):
         return SPARSE
     if model.criterion not in _CRITERIA:
         return f"the criterion {model.criterion!r} has no kernel"
@@ -28,7 +27,7 @@ def reason_not_to_grow(model: Any, X: Any) -> str | None:
         return "there are monotonic constraints"
     if getattr(model, "categorical_features", None) is not None:
         return CATEGORICAL
-    return unknown_parameter(model)
+    return unknown_extension(model)
 
 
 def checked_for_fit(model: Any, X: Any, y: Any, *, separately: bool = False, **options: Any) -> Any:

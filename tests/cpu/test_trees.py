@@ -27,8 +27,10 @@ def test_every_split_is_the_best_there_is(seed):
     for node, (left, is_in) in enumerate(zip(model.tree_.children_left, visits, strict=True)):
         rest = y[is_in], weights[is_in], criterion
         assert model.tree_.impurity[node] == pytest.approx(reference.impurity(*rest), abs=1e-9)
-        if left > 0:
-            least = reference.least_risk(X[is_in], *rest, least_rows)
+        least = reference.least_risk(X[is_in], *rest, least_rows)
+        if left < 0:
+            assert least == np.inf or visits[:, is_in.argmax()].sum() == 5 or reference.impurity(*rest) < 1e-12
+        else:
             assert reference.risk_of_split(visits[left][is_in], *rest) <= least + 1e-9 * rest[1].sum()
 
 

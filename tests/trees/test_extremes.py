@@ -79,6 +79,12 @@ BAD_CALLS = {
     "narrow query": lambda model: model.fit(X, y).predict(X[:, :2]),
     "infinite query": lambda model: model.fit(X, y).predict(spoilt(X, -np.inf)),
     "NaN query": lambda model: model.fit(X, y).predict(spoilt(X, np.nan)),
+    "wider warm start": lambda model: (
+        model.fit(X, y)
+        .set_params(warm_start=True, n_estimators=4)
+        .fit(X[:, [0, 1, 2, 0]], y)
+        .predict(X[:, [0, 1, 2, 0]])
+    ),
     "renamed query": lambda model: model.fit(pd.DataFrame(X, columns=[*"abc"]), y).predict(
         pd.DataFrame(X, columns=[*"cba"])
     ),
@@ -105,7 +111,7 @@ def test_a_damaged_pickle_is_refused(path, field, value):
     getattr(getattr(model, "estimators_", [model])[0].tree_, field)[0] = value
     model = pickle.loads(pickle.dumps(model))
     for name in {"predict", "predict_proba", "apply", "decision_path", "staged_predict"} & set(dir(type(model))):
-        for rows in X, X[:20], csr_array(X):
+        for rows in X, X[:20], csr_array(X), csr_array((400_000, 3)):
             with fastml.config_context(fallback="log"), pytest.raises(ValueError, match="damaged"):
                 list(getattr(model, name)(rows))
 
@@ -130,6 +136,30 @@ def test_edits_to_a_fitted_forest_show_at_once():
         assert (ours.predict_proba(X) != before).any()
         assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
         assert_allclose(ours.predict_proba(X[:9]), theirs.predict_proba(X[:9]))
+
+
+def test_edits_to_the_features_of_bagging_show_at_once():
+    ours, theirs = (make(m, "ensemble.BaggingClassifier", max_features=2).fit(X, y) for m in (fastml, sklearn))
+    for model in ours, theirs:
+        model.predict(X)
+        model.estimators_features_[0][:] = model.estimators_features_[0][::-1].copy()
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+
+
+def test_a_subclass_need_not_be_hashable():
+    subclass = type("Subclass", (ensemble.RandomForestClassifier,), {"__eq__": lambda *_: False})
+    assert subclass(bootstrap=False).fit(X, y).score(X, y) == 1
+
+
+def test_a_subclass_that_hooks_into_the_fit_is_honoured():
+    class Stumps(ensemble.RandomForestClassifier):
+        def _make_estimator(self, *args, **kwargs):
+            return super()._make_estimator(*args, **kwargs).set_params(max_depth=1)
+
+    with pytest.raises(fastml.FallbackError, match="overrides _make_estimator"):
+        Stumps(2).fit(X, y)
+    with fastml.config_context(fallback="log"):
+        assert Stumps(2).fit(X, y)[0].get_depth() == 1
 
 
 def test_scikit_learn_can_draw_and_read_our_trees():

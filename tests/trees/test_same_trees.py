@@ -180,3 +180,16 @@ def test_a_warm_start_ends_where_one_fit_would(name, rng):
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
     with pytest.warns(UserWarning, match="does not fit new trees"):
         assert len(ours.fit(X, y)) == 7
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier"])
+def test_a_warm_start_that_adds_nothing_draws_nothing(name, rng):
+    X, y = problem(rng, 300, classes=3)
+    ours, theirs = (
+        getattr(library.ensemble, name)(n_estimators=3, warm_start=True, random_state=np.random.RandomState(0))
+        .fit(X, y)
+        .fit(X, y)
+        for library in (fastml, sklearn)
+    )
+    assert_array_equal(ours.estimators_samples_, theirs.estimators_samples_)
+    assert_same_members(*(model.set_params(n_estimators=5).fit(X, y) for model in (ours, theirs)))

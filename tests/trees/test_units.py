@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
 from sklearn.inspection import partial_dependence
 
+import fastml
 from fastml import ensemble, tree
 from tests.trees.cases import assert_same_tree
 
@@ -65,6 +66,34 @@ def test_weights(kind, unit, data, rng):
     weights = rng.random(400)
     plain, scaled = (kind(random_state=0).fit(*data, each) for each in (weights, weights * unit))
     assert_array_equal(scaled.apply(data[0]), plain.apply(data[0]))
+
+
+@pytest.mark.parametrize("unit", [2.0**-700, 2.0**700])
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson"])
+def test_best_first_growth(criterion, unit, data):
+    X, y = data
+    model = tree.DecisionTreeRegressor(criterion=criterion, max_leaf_nodes=12, random_state=0)
+    assert_array_equal(model.fit(X, y * unit).apply(X), model.fit(X, y).apply(X))
+
+
+def test_a_far_target_of_next_to_no_weight_moves_no_leaf(rng):
+    X, y, weights = np.zeros((100, 1)), np.r_[-1e12, rng.random(99)], np.r_[1e-40, np.ones(99)]
+    root = tree.DecisionTreeRegressor().fit(X, y, weights).tree_
+    assert_allclose([root.value.item(), root.impurity.item()], [y[1:].mean(), y[1:].var()])
+
+
+def test_the_last_bit_of_a_target_is_noise(rng):
+    X, quantity = rng.normal(size=(999, 2)), 1 + rng.random(999)
+    prices = np.where(X[:, 0] > 0, 10, 20) * quantity / quantity
+    assert len(set(prices)) > 2 == tree.DecisionTreeRegressor().fit(X, prices).get_n_leaves()
+
+
+def test_scikit_learn_is_never_asked_to_round_a_precise_column(data):
+    X, y = data[0] + 1.7e9, data[1]
+    forest = ensemble.RandomForestRegressor(2).fit(X, y)
+    forest.estimators_.append(type("Subclass", (tree.DecisionTreeRegressor,), {})().fit(X, y))
+    with fastml.config_context(fallback="log"), pytest.raises(ValueError, match="full precision"):
+        forest.predict(X)
 
 
 def test_an_outlier_hides_no_split_among_the_other_targets():

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import fastml
 from fastml import ensemble, tree
@@ -22,6 +23,9 @@ MEMBERS = {
     "stock tree": lambda weights: sklearn.tree.DecisionTreeClassifier(class_weight=weights),
     "pipeline": lambda weights: make_pipeline(LogisticRegression(class_weight=weights, tol=1e-9)),
     "grid": lambda weights: GridSearchCV(tree.DecisionTreeClassifier(), {"class_weight": [weights]}, cv=2),
+    "grid of estimators": lambda weights: GridSearchCV(
+        Pipeline([("last", GaussianNB())]), [{"last": [MEMBERS["tree"](weights)]}], cv=2
+    ),
     "voting": lambda weights: WRAPPERS["voting"](MEMBERS["tree"](weights)),
 }
 WRAPPERS = {
@@ -57,6 +61,11 @@ def test_a_class_weight_stays_on_its_class_among_trees(name):
 def data(rng):
     X = rng.normal(size=(300, 4))
     return X, np.digitize(X[:, 0] + X[:, 1] + rng.normal(size=300), [-1, 1])
+
+
+def test_a_class_weight_of_a_binary_subproblem_is_left_alone(data):
+    member, (X, y) = OneVsRestClassifier(LogisticRegression(class_weight={1: 10})), data
+    assert_allclose(WRAPPERS["voting"](member).fit(X, y + 1).predict_proba(X), member.fit(X, y + 1).predict_proba(X))
 
 
 def pair(library, kind):
@@ -119,4 +128,5 @@ def test_a_callback_sees_each_member_and_can_stop_the_fit(name, data):
     kind, recorder = getattr(ensemble, name), StopAfter(3, "round" if "Boost" in name else "tree")
     model = kind(n_estimators=9, random_state=0).set_callbacks(recorder).fit(*data)
     assert [len(each) for each in recorder.models] == [1, 2, 3]
+    assert len(getattr(model, "estimators_samples_", model)) == 3
     assert_array_equal(model.predict(data[0]), kind(n_estimators=3, random_state=0).fit(*data).predict(data[0]))

@@ -53,17 +53,17 @@ def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, low: int, shift: in
             weights[number] += node.amounts[1, i]
         return
     for entry in range(len(node.slots)):
-        slots, amounts = node.slots[entry], node.amounts[entry]
+        own, slots, amounts = tallies[node.bases[entry] :], node.slots[entry], node.amounts[entry]
         for i in range(count):
-            tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
+            own[slots[i], (keys[i] - low) >> shift] += amounts[i]
 
 
 @inlined
 def tally_some(node: Node, tallies: np.ndarray, keys: np.ndarray, positions: np.ndarray, low: int, shift: int) -> None:
     for entry in range(len(node.slots)):
-        slots, amounts = node.slots[entry], node.amounts[entry]
+        own, slots, amounts = tallies[node.bases[entry] :], node.slots[entry], node.amounts[entry]
         for i in positions:
-            tallies[slots[i], (keys[i] - low) >> shift] += amounts[i]
+            own[slots[i], (keys[i] - low) >> shift] += amounts[i]
 
 
 @inlined
@@ -80,9 +80,9 @@ def tally_the_rest(node: Node, tallies: np.ndarray, n_bins: int, bin_number: int
 def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: bool, bin_number: int) -> None:
     """Put the left side of a cut in a bin, from the positions of either side."""
     for entry in range(len(node.slots)):
-        slots, amounts = node.slots[entry], node.amounts[entry]
+        own, slots, amounts = tallies[node.bases[entry] :], node.slots[entry], node.amounts[entry]
         for i in positions:
-            tallies[slots[i], bin_number] += amounts[i]
+            own[slots[i], bin_number] += amounts[i]
     for at in range(node.summary.n_tallied):
         channel = node.channels[at]
         amount = tallies[channel, bin_number]
@@ -92,7 +92,7 @@ def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: 
 @inlined
 def tally_row(node: Node, tallies: np.ndarray, position: int, bin_number: int) -> None:
     for entry in range(len(node.slots)):
-        tallies[node.slots[entry, position], bin_number] += node.amounts[entry, position]
+        tallies[node.bases[entry] + node.slots[entry, position], bin_number] += node.amounts[entry, position]
 
 
 @helper

@@ -21,12 +21,14 @@ from fastml._cpu.trees.table import (
 )
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.threads import thread_count
 
 _ROWS_PER_LISTED_LEVEL = 8  # so keys and levels together stay smaller than X in float32
 _COARSEST_STEP = 1e-4  # of the interquartile range, beyond which float32 would lose a column's splits
 _MOST_SLOT_BITS = 13
 _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
+_LONG_COLUMN = 1 << 20  # Ctrl-C should not have to wait for several of these
 _SIGN = -(2**63)
 _MIXER = 0x2545F4914F6CDD1D
 
@@ -62,21 +64,31 @@ def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> T
     packed = np.zeros(n_columns * words, np.int64)
     table = Table(columns, packed.view(np.uint8), np.empty(room.sum()), singles, doubles, row_step)
     size = count_chunks(_VALUES_PER_CHUNK, n_rows)
-    _encode(count_chunks(n_columns, size), size, table, n_rows, room, random_splits, packed)
+    batch = thread_count() if n_rows > _LONG_COLUMN else n_columns
+    for first in range(0, n_columns, batch):
+        n_chunks = count_chunks(min(batch, n_columns - first), size)
+        _encode(n_chunks, size, first, table, n_rows, room, random_splits, packed)
     return table
 
 
 @Task
 def _encode(
-    chunk: int, size: int, table: Table, n_rows: int, room: np.ndarray, random_splits: bool, packed: np.ndarray
+    chunk: int,
+    size: int,
+    skipped: int,
+    table: Table,
+    n_rows: int,
+    room: np.ndarray,
+    random_splits: bool,
+    packed: np.ndarray,
 ) -> None:
     entries = _Entries(
         np.empty(n_rows, np.int64), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
     )
     spare, starts = (np.empty(n_rows, np.int64), entries.ranks), np.empty(MOST_DIGITS, np.int32)
     slots = np.empty(1 << min(bit_length(n_rows) + 2, _MOST_SLOT_BITS), np.int32)
-    first, end = chunk_range(chunk, size, len(room))
-    for feature in range(first, end):
+    first, end = chunk_range(chunk, size, len(room) - skipped)
+    for feature in range(skipped + first, skipped + end):
         column = table.columns[feature]
         count = _list_entries(table, column, entries, spare[0], slots)
         radix_sort(entries.codes, entries.names, count, spare, starts)

@@ -93,7 +93,16 @@ def settle(node: Node, criterion: int, left: np.ndarray, right: np.ndarray) -> t
             total = node.totals[channel] + floor * whole
             on_left, on_right = deviance(excess / (left_weight * total)), deviance(-excess / (right_weight * total))
             gain += total / whole * (left_weight * on_left + right_weight * on_right)
-    fall = gain / whole / len(node.output_ends) * summary.unit
+    unit = summary.unit / summary.root_unit
+    fall = gain / whole / len(node.output_ends) * unit
     if criterion == POISSON:
         return gain, fall
-    return left_squares / left_weight + right_squares / right_weight if summary.is_plain else gain, fall * summary.unit
+    return left_squares / left_weight + right_squares / right_weight if summary.is_plain else gain, fall * unit
+
+
+@inlined
+def in_users_units(node: Node, criterion: int, fall: float) -> float:
+    """`settle` gives falls in the root's unit, so that they can be compared even where this would overflow."""
+    if criterion <= ENTROPY:
+        return fall
+    return fall * node.summary.root_unit * (1.0 if criterion == POISSON else node.summary.root_unit)

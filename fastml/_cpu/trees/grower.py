@@ -15,8 +15,19 @@ from fastml._cpu.tiles import aligned_empty, frozen
 from fastml._cpu.trees.bins import SPLIT, Bins
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.frontier import BUD
-from fastml._cpu.trees.growth import FINISHED, FULL, SHARING, SHOOT, STATE, Growth, advance
-from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, GINI, POISSON, SQUARED_ERROR, SUMMARY, Node, Targets
+from fastml._cpu.trees.growth import FINISHED, FULL, SHARING, SHOOT, STATE, STEPS_PER_PAUSE, Growth, advance
+from fastml._cpu.trees.node import (
+    COUNT,
+    ENTROPY,
+    FIRST_TARGET,
+    GINI,
+    POISSON,
+    SQUARED_ERROR,
+    SUMMARY,
+    WEIGHT,
+    Node,
+    Targets,
+)
 from fastml._cpu.trees.search import FEW_ROWS, Scratch, search
 from fastml._cpu.trees.table import Table
 from fastml._runtime.compiler import helper
@@ -25,8 +36,7 @@ from fastml._runtime.threads import thread_count
 
 _CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
 _MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
-_LEAST_SHARED = 1 << 16  # keys, in a node that is worth waking the other threads for
-_KEYS_PER_LAUNCH = 1 << 25  # for each thread, so that Ctrl-C is seen within a huge node
+_LEAST_SHARED = 1 << 16  # steps, in a node that is worth waking the other threads for
 _FIRST_OUTPUT_BYTES = 1 << 26
 _LEAST_MAPPED_BYTES = 1 << 19
 _PADDING = 2 * LANES_32  # for whole vectors to be read, and to keep threads' arrays apart
@@ -62,6 +72,9 @@ class Grower:
             rows=_zeros((n_rows + _PADDING,), np.int32),
             slots=_zeros((n_entries, n_rows), np.int32),
             amounts=_zeros((n_entries, n_rows), np.int64),
+            bases=np.array(
+                [*range(FIRST_TARGET, n_channels), WEIGHT, COUNT] if y.dtype.kind == "f" else [0] * n_outputs + [COUNT]
+            ),
             totals=np.zeros(n_channels, np.int64),
             floors=np.zeros(n_channels),
             channels=np.zeros(n_channels + 1, np.int64),
@@ -99,7 +112,7 @@ class Grower:
                 growth = growth._replace(nodes=_doubled(growth.nodes), values=_doubled(growth.values))
             elif state["status"] == SHARING:
                 n_trials, n_threads = int(state["n_trials"]), self._n_threads
-                size = n_threads * count_chunks(_KEYS_PER_LAUNCH, int(state["count"]))
+                size = n_threads * count_chunks(STEPS_PER_PAUSE, int(state["steps_per_trial"]))
                 for first in range(0, n_trials, size):
                     _work(
                         min(n_threads, n_trials - first), first, min(first + size, n_trials), n_threads, growth, *others
@@ -114,7 +127,7 @@ class Grower:
         return leaves
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
-        least_shared = _LEAST_SHARED if self._n_threads > 1 else _KEYS_PER_LAUNCH
+        least_shared = _LEAST_SHARED if self._n_threads > 1 else STEPS_PER_PAUSE
         fields = rules._asdict() | {"criterion": _CRITERIA[rules.criterion], "whole_targets": self._whole_targets}
         return self._growth._replace(
             state=_record(STATE, n_leaves=1, least_shared=least_shared),

@@ -13,6 +13,7 @@ from fastml._backends import LEAF, UNDEFINED
 from fastml._cpu.trees.bins import forget
 from fastml._cpu.trees.draws import Draws, draw
 from fastml._cpu.trees.frontier import drop_best, sift_up
+from fastml._cpu.trees.gains import in_users_units
 from fastml._cpu.trees.keys import key_range, partition, replace
 from fastml._cpu.trees.node import ENTROPY, EPSILON, Node, Targets, load_node, n_filled_out
 from fastml._cpu.trees.search import Scratch, search
@@ -20,7 +21,7 @@ from fastml._cpu.trees.table import Record, Table, are_near, gather, value_of
 from fastml._runtime.compiler import helper, inlined
 
 PAUSED, FINISHED, FULL, SHARING = range(4)  # why `advance` has returned
-_STEPS_PER_PAUSE = 1 << 24
+STEPS_PER_PAUSE = 1 << 24  # each about the work of tallying one key
 
 SHOOT = np.dtype([(name, np.int32) for name in ("start", "stop", "depth", "parent", "is_right", "n_constant")])
 STATE = np.dtype(
@@ -35,6 +36,7 @@ STATE = np.dtype(
             "depth",
             "n_trials",
             "count",
+            "steps_per_trial",
             "least_shared",
         )
     ]
@@ -62,7 +64,7 @@ def advance(growth: Growth, table: Table, targets: Targets, node: Node, draws: D
                 return FINISHED
             if state.n_nodes == len(growth.nodes):
                 return FULL
-            if steps > _STEPS_PER_PAUSE:
+            if steps > STEPS_PER_PAUSE:
                 return PAUSED
             state.n_shoots -= 1
         shoot = growth.shoots[state.n_shoots]
@@ -73,11 +75,12 @@ def advance(growth: Growth, table: Table, targets: Targets, node: Node, draws: D
                 state.n_trials, shoot.n_constant = draw(
                     draws, table, node.rows[: n_filled_out(node)], growth.rules, shoot.n_constant
                 )
-            steps += len(rows) * (1 + state.n_trials) * (1 + node.summary.n_tallied // 16) + len(node.totals)
+            state.steps_per_trial = len(rows) * (1 + node.summary.n_tallied // 4)
+            steps += state.steps_per_trial * (1 + state.n_trials) + len(node.totals)
         if not is_searched:
             for split in growth.splits:
                 forget(split)
-            if len(rows) * state.n_trials >= state.least_shared:
+            if state.steps_per_trial * state.n_trials >= state.least_shared:
                 return SHARING
             search(table, node, growth.rules, draws.trials, range(state.n_trials), scratch)
         is_open, is_searched = not _close(growth, table, node, draws, shoot, rows, scratch), False
@@ -100,6 +103,8 @@ def _add_node(growth: Growth, targets: Targets, node: Node, shoot: Record, rows:
         growth.nodes[shoot.parent].left_child = number
     is_pure, made = load_node(node, targets, rows, rules, growth.values[number]), growth.nodes[number]
     weight = node.summary.weight
+    if not number:
+        node.summary.root_unit = node.summary.unit
     state.count = int(weight) if rules.weights_are_copies else len(rows)
     _make_leaf(made)
     made.impurity, made.n_node_samples, made.weighted_n_node_samples = node.summary.impurity, state.count, weight
@@ -117,7 +122,7 @@ def _close(
     for split in growth.splits:
         if split.merit > best.merit or (split.merit == best.merit and split.turn < best.turn):
             best = split
-    number, middle, improvement = state.n_nodes - 1, 0, 0.0
+    number, middle, priority = state.n_nodes - 1, 0, 0.0
     if best.turn >= 0:
         trial, made = draws.trials[best.turn // 2], growth.nodes[number]
         column, keys = table.columns[trial.feature], scratch.keys
@@ -126,7 +131,8 @@ def _close(
         if math.isnan(threshold):
             trial.merges_near = True
             return False
-        improvement = node.summary.weight / growth.nodes[0].weighted_n_node_samples * best.fall
+        priority = node.summary.weight / growth.nodes[0].weighted_n_node_samples * best.fall
+        improvement = in_users_units(node, rules.criterion, priority)
         slack = EPSILON if rules.criterion <= ENTROPY else 1024 * EPSILON * improvement
         if improvement + slack >= rules.min_impurity_decrease:
             missing_left = best.turn % 2 == 1
@@ -138,7 +144,7 @@ def _close(
     if rules.max_leaf_nodes:
         bud = growth.buds[state.n_buds + 1]
         bud.node, bud.start, bud.middle, bud.stop, bud.depth = number, shoot.start, middle, shoot.stop, shoot.depth
-        bud.improvement = improvement if middle else 0.0
+        bud.improvement = priority if middle else 0.0
         sift_up(growth.buds, state.n_buds, state.n_buds + 1)
         state.n_buds += 1
     elif middle:

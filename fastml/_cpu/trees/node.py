@@ -24,6 +24,7 @@ EPSILON = 2.0**-52
 _GRID = 2.0**51
 _LEAST_AMOUNT = 1e-300  # so that no row's vanishes
 _LARGEST_PLAIN_TARGET = 4096
+_LARGEST_NOISE = 2.0**-26  # targets that differ in their last bit are one value, if scikit-learn finds so too
 _SCREENING_ERROR = 1e-10  # relative to the largest gain that a node's sums could give
 
 SUMMARY = np.dtype(
@@ -33,6 +34,7 @@ SUMMARY = np.dtype(
         ("least_weight", np.float64),  # of a side, as an amount
         ("slope", np.float64),  # the most that a unit of weight adds to a target's channel
         ("unit", np.float64),  # of the target, for an amount of 1 at a weight of 1
+        ("root_unit", np.float64),
         ("margin", np.float64),  # by how much a screened gain may mislead
         ("n_rows", np.int64),
         ("n_tallied", np.int64),  # how many of `channels` are in use
@@ -54,8 +56,9 @@ class Targets(NamedTuple):
 class Node(NamedTuple):
     summary: Record
     rows: np.ndarray  # filled out to whole vectors with repeats of the first
-    slots: np.ndarray  # [entry, position in the node], the channel of each amount
-    amounts: np.ndarray
+    amounts: np.ndarray  # [entry, position]. A row has an entry for each output, and maybe for its weight and count.
+    slots: np.ndarray  # plus the entry's base, each amount's channel. Those of a regression stay unwritten zeros.
+    bases: np.ndarray
     totals: np.ndarray  # by channel
     floors: np.ndarray  # by channel, the least target, in `unit`s
     channels: np.ndarray  # those that have any amount, in order
@@ -94,7 +97,7 @@ def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, val
     if not rules.whole_weights:
         weight = _total(targets.weights, rows)
         scale = _GRID / _power_above(weight)
-    summary.n_rows, summary.n_tallied = len(rows), 0
+    summary.n_rows, summary.n_tallied, summary.weight = len(rows), 0, weight
     summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2
     for i in range(len(rows)):
         node.rows[i] = rows[i]
@@ -102,14 +105,15 @@ def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, val
     if rules.min_samples_leaf > 1:
         entry = len(node.slots) - 1
         for i in range(len(rows)):
-            node.slots[entry, i], node.amounts[entry, i] = COUNT, 1
+            node.amounts[entry, i] = 1
         node.totals[COUNT] = len(rows)
         _use_channel(node, COUNT)
     if rules.criterion <= ENTROPY:
         is_pure = _load_classes(node, targets, rows, rules, scale, value)
     else:
         is_pure = _load_values(node, targets, rows, rules, scale, value)
-    summary.weight = node.totals[WEIGHT] if rules.whole_weights else weight
+    if rules.whole_weights:
+        summary.weight = node.totals[WEIGHT]
     summary.least_weight = max(rules.min_weight_leaf * scale, 1.0)
     return is_pure
 
@@ -177,18 +181,19 @@ def _load_values(
 ) -> bool:
     summary, n_outputs, weight = node.summary, len(value), 0
     for i in range(len(rows)):
-        node.slots[n_outputs, i], node.amounts[n_outputs, i] = WEIGHT, _amount(targets.weights[rows[i]], scale)
+        node.amounts[n_outputs, i] = _amount(targets.weights[rows[i]], scale)
         weight += node.amounts[n_outputs, i]
     node.totals[WEIGHT] = weight
-    half_range = extent = 0.0  # a whole range could overflow
+    half_range, extent, is_pure = 0.0, 0.0, True  # a whole range could overflow
     for output in range(n_outputs):
         low = high = targets.values[output, rows[0]]
         for row in rows:
             y = targets.values[output, row]
             low, high = low if low < y else y, high if high > y else y
         value[output, 0], half_range, extent = low, max(half_range, high / 2 - low / 2), max(extent, high, -low)
+        is_pure &= high - low <= min(2 * EPSILON * abs(high), _LARGEST_NOISE)
     summary.impurity = 0.0
-    if half_range == 0:
+    if is_pure:
         return True
     half_span, summary.slope = _power_above(half_range), 2 * _GRID / _power_above(float(weight))
     summary.unit = half_span / summary.slope * 2
@@ -197,7 +202,7 @@ def _load_values(
     _use_channel(node, WEIGHT)
     summary.first_target = summary.n_tallied
     for output in range(n_outputs):
-        value[output, 0] = _load_output(node, targets.values[output], rows, output, value[output, 0], half_span, rules)
+        value[output, 0] = _load_output(node, targets, rows, output, value[output, 0], half_span, rules)
     summary.end_screened = summary.n_tallied
     summary.impurity /= n_outputs
     return False
@@ -205,31 +210,46 @@ def _load_values(
 
 @inlined
 def _load_output(
-    node: Node, y: np.ndarray, rows: np.ndarray, output: int, low: float, half_span: float, rules: Record
+    node: Node, targets: Targets, rows: np.ndarray, output: int, low: float, half_span: float, rules: Record
 ) -> float:
     """Add the output's share to the summary, and return its mean."""
     summary, channel, weights = node.summary, FIRST_TARGET + output, node.amounts[len(node.output_ends)]
-    shrink, slope, weight = 1 / half_span, summary.slope, node.totals[WEIGHT]
+    y, shrink, slope, weight = targets.values[output], 1 / half_span, summary.slope, node.totals[WEIGHT]
     total, shares, squares = 0, 0.0, 0.0
     for i in range(len(rows)):
         share = (y[rows[i]] / 2 - low / 2) * shrink
         weighted = weights[i] * share
-        node.slots[output, i], node.amounts[output, i] = channel, math.ceil(weighted * slope)
+        node.amounts[output, i] = math.ceil(weighted * slope)
         total, shares, squares = total + node.amounts[output, i], shares + weighted, squares + weighted * share
     node.totals[channel], node.floors[channel] = total, low / summary.unit
     _use_channel(node, channel)
     rise = shares / weight * half_span
-    mean = low + rise + rise
+    mean, variance = low + rise + rise, max(squares / weight - (shares / weight) ** 2, 0.0)
+    given_weight = weight if rules.whole_weights else summary.weight
+    if not rules.whole_weights:
+        mean, variance = _moments(y, targets.weights, rows, given_weight, shrink)
     if rules.criterion == SQUARED_ERROR:
-        summary.impurity += max(squares / weight - (shares / weight) ** 2, 0.0) * 4 * half_span * half_span
+        summary.impurity += variance * 4 * half_span * half_span
         summary.margin += _SCREENING_ERROR * total * slope
     elif mean > 0:
         for i in range(len(rows)):
-            summary.impurity += weights[i] / weight * mean * deviance((y[rows[i]] - mean) / mean)
+            summary.impurity += targets.weights[rows[i]] / given_weight * mean * deviance((y[rows[i]] - mean) / mean)
         summary.margin += _SCREENING_ERROR * (total + node.floors[channel] * weight)
     else:
         summary.impurity = math.inf  # as in scikit-learn, where an output has only zeros
     return mean
+
+
+@helper
+def _moments(y: np.ndarray, weights: np.ndarray, rows: np.ndarray, total: float, shrink: float) -> tuple[float, float]:
+    """By the weights as given: amounts are rounded up, and would overrate a far target of next to no weight."""
+    guess = rise = variance = 0.0
+    for row in rows:
+        guess += weights[row] / total * y[row]
+    for row in rows:
+        gap, share = (y[row] / 2 - guess / 2) * shrink, weights[row] / total
+        rise, variance = rise + share * gap, variance + share * gap * gap
+    return guess + rise / shrink * 2, max(variance - rise * rise, 0.0)
 
 
 @helper

@@ -2,10 +2,28 @@
 
 import numpy as np
 
+from fastml._backends import LEAF, DamagedTreeError
 from fastml._cpu.tiles import chunk_range
 from fastml._runtime.tasks import Task, count_chunks
 
 _ROWS_PER_CHUNK = 1 << 13
+
+
+def parents(nodes: np.ndarray, n_features: int) -> np.ndarray:
+    found = np.full(len(nodes), -1)
+    _find_parents(1, nodes, n_features, found)
+    return found
+
+
+@Task
+def _find_parents(_: int, nodes: np.ndarray, n_features: int, found: np.ndarray) -> None:
+    for number in range(len(nodes)):
+        node = nodes[number]
+        if node.left_child != LEAF:
+            for child in node.left_child, node.right_child:
+                if not (number < child < len(nodes) and 0 <= node.feature < n_features):
+                    raise DamagedTreeError
+                found[child] = number
 
 
 def paths(parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,12 @@ or below it, so a cut updates only its ancestors. Sums run in scikit-learn's ord
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastml._backends import LEAF, UNDEFINED, GrownTree
+from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task
 
@@ -16,16 +18,18 @@ _LINK = np.dtype(
     [(name, np.int64) for name in ("left", "right", "parent", "n_leaves", "weakest", "depth", "place")]
     + [(name, np.float64) for name in ("risk", "branch_risk", "alpha")]
 )
+_PROGRESS = np.dtype([("n_linked", np.int64), ("n_cuts", np.int64), ("is_finished", np.bool_)])
+_STEPS_PER_PAUSE = 1 << 24
 
 
 def pruning_path(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    path = _cut_up_to(nodes, math.inf)[1]
+    path = _cut_up_to(nodes, math.inf, lambda: None)[1]
     alphas, risks = path[~np.isnan(path[:, 0])].T.copy()
     return alphas, risks
 
 
-def prune(tree: GrownTree, alpha: float) -> GrownTree:
-    links = _cut_up_to(tree.nodes, alpha)[0]
+def prune(tree: GrownTree, alpha: float, on_pause: Callable[[], None]) -> GrownTree:
+    links = _cut_up_to(tree.nodes, alpha, on_pause)[0]
     kept = np.flatnonzero(links["place"] >= 0)
     order = kept[np.argsort(links["place"][kept])]
     nodes, is_leaf = tree.nodes.take(order), links["left"][order] == LEAF
@@ -36,38 +40,49 @@ def prune(tree: GrownTree, alpha: float) -> GrownTree:
     return GrownTree(nodes, tree.values[order], int(links["depth"][order].max()))
 
 
-def _cut_up_to(nodes: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+def _cut_up_to(nodes: np.ndarray, alpha: float, on_pause: Callable[[], None]) -> tuple[np.ndarray, np.ndarray]:
     """The links that remain, and (alpha, the tree's risk) before any cut and after each, padded with NaN."""
     links, weights = np.zeros(len(nodes), _LINK), nodes["weighted_n_node_samples"]
     links["left"], links["right"], links["place"] = nodes["left_child"], nodes["right_child"], -1
     links["risk"] = weights * nodes["impurity"] / weights[0]
     path = np.full((len(nodes) // 2 + 1, 2), math.nan)
-    _cut(1, links, float(alpha), path)
+    progress = np.zeros(1, _PROGRESS)[0]
+    while not progress["is_finished"]:
+        _cut(1, links, float(alpha), path, progress)
+        on_pause()
     return links, path
 
 
 @Task
-def _cut(_: int, links: np.ndarray, most_alpha: float, path: np.ndarray) -> None:
-    links[0].parent = -1
-    for number in range(len(links)):
-        link = links[number]
+def _cut(_: int, links: np.ndarray, most_alpha: float, path: np.ndarray, progress: Record) -> None:
+    """Go on from `progress`, for a bounded time: in a very deep tree the whole takes many seconds."""
+    links[0].parent, steps = -1, 0
+    while progress.n_linked < len(links) and steps < _STEPS_PER_PAUSE:
+        number, link = progress.n_linked, links[progress.n_linked]
         if link.left == LEAF:
             _add_upwards(links, number, link.risk, 1)
         else:
-            links[link.left].parent = links[link.right].parent = number
-    for number in range(len(links) - 1, -1, -1):
-        _find_weakest(links, number)
-    path[0, 0], path[0, 1], n_cuts = 0.0, links[0].branch_risk, 0
-    while links[0].left != LEAF and not most_alpha < links[links[0].weakest].alpha:
+            for child in link.left, link.right:
+                links[child].parent, links[child].depth = number, link.depth + 1
+        progress.n_linked, steps = number + 1, steps + link.depth
+        if progress.n_linked == len(links):
+            for number in range(len(links) - 1, -1, -1):
+                _find_weakest(links, number)
+            path[0, 0], path[0, 1] = 0.0, links[0].branch_risk
+    while steps < _STEPS_PER_PAUSE:
         number = links[0].weakest
         link, alpha = links[number], links[number].alpha
+        if links[0].left == LEAF or most_alpha < alpha:
+            _number_depth_first(links)
+            progress.is_finished = True
+            return
         _add_upwards(links, link.parent, link.risk - link.branch_risk, 1 - link.n_leaves)
-        link.left, link.branch_risk, n_cuts = LEAF, link.risk, n_cuts + 1
+        link.left, link.branch_risk = LEAF, link.risk
         while number >= 0:
             _find_weakest(links, number)
             number = links[number].parent
-        path[n_cuts, 0], path[n_cuts, 1] = alpha, links[0].branch_risk
-    _number_depth_first(links)
+        progress.n_cuts, steps = progress.n_cuts + 1, steps + link.depth
+        path[progress.n_cuts, 0], path[progress.n_cuts, 1] = alpha, links[0].branch_risk
 
 
 @helper
@@ -98,4 +113,3 @@ def _number_depth_first(links: np.ndarray) -> None:
         if link.place >= 0 and link.left != LEAF:
             left, right = links[link.left], links[link.right]
             left.place, right.place = link.place + 1, link.place + (2 if left.left == LEAF else 2 * left.n_leaves)
-            left.depth = right.depth = link.depth + 1
