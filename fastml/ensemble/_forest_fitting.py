@@ -66,7 +66,7 @@ def _targets_and_weights(forest: Any, X: np.ndarray, y: np.ndarray, sample_weigh
         )
     if by_class is not None:
         weights = by_class if weights is None else weights * by_class
-    return np.ascontiguousarray(positions.T, np.int32), classes, weights
+    return np.ascontiguousarray(positions, np.int32).T, classes, weights
 
 
 def _grow(

@@ -105,7 +105,7 @@ def encode_targets(tree: Any, y: np.ndarray) -> tuple[np.ndarray, list[np.ndarra
     if not is_classifier(tree):
         return regression_targets(tree, columns), None
     classes, positions = encode_classes(columns)
-    return np.array(positions, np.int32), classes
+    return np.stack(positions, axis=1, dtype=np.int32).T, classes
 
 
 def class_weights(tree: Any, y: np.ndarray) -> np.ndarray | float:

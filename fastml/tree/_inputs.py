@@ -57,7 +57,7 @@ def checked_queries(model: Any, X: Any, check_names: bool = True) -> np.ndarray:
 
 def regression_targets(model: Any, y: np.ndarray) -> np.ndarray:
     """From [row, output] to float64 [output, row]."""
-    values = np.ascontiguousarray(y.T, np.float64)
+    values = np.ascontiguousarray(y, np.float64).T
     if y.dtype.kind not in "biuf" or y.itemsize > 8:
         check_array(values, input_name="y")
     if model.criterion == "poisson":

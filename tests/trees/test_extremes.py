@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -180,19 +181,25 @@ PEAK = """
     X = rng.standard_normal({shape}, "{dtype}")
     y = X[:, 0] + rng.standard_normal(len(X))
     y = y if "{kind}" == "Regressor" else y > 0
+    y, depth = (y, None) if {n_outputs} == 1 else (rng.random((len(X), {n_outputs})), 4)
     Forest(2, max_depth=1, max_features=1, n_jobs=2).fit(X[:9000], y[:9000])
     before = peak()
-    Forest(4, max_features=2, n_jobs=2, random_state=0).fit(X, y)
+    Forest(4, max_depth=depth, max_features=2, n_jobs=2, random_state=0).fit(X, y)
     print(peak() - before)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
-    ("kind", "shape", "dtype"), [("Classifier", (150_000, 60), "f4"), ("Regressor", (150_000, 16), "f8")]
+    ("kind", "shape", "dtype", "n_outputs"),
+    [
+        ("Classifier", (150_000, 60), "f4", 1),
+        ("Regressor", (150_000, 16), "f8", 1),
+        ("Regressor", (150_000, 40), "f4", 30),
+    ],
 )
-def test_a_forest_needs_at_most_one_more_float32_copy_than_scikit_learns(run_python, kind, shape, dtype):
-    ours, theirs = (
-        int(run_python(PEAK.format(library=m, kind=kind, shape=shape, dtype=dtype))) for m in ("fastml", "sklearn")
-    )
+def test_a_forest_needs_at_most_one_more_float32_copy_than_scikit_learns(run_python, kind, shape, dtype, n_outputs):
+    script = partial(PEAK.format, kind=kind, shape=shape, dtype=dtype, n_outputs=n_outputs)
+    run_python(script(library="fastml"))  # compiling is not the job's memory
+    ours, theirs = (int(run_python(script(library=library))) for library in ("fastml", "sklearn"))
     assert ours <= theirs + 4 * np.prod(shape)

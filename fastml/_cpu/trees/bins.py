@@ -9,7 +9,7 @@ from fastml._cpu.simd import as_float64, choose, filled, lane_sum, largest, load
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import first_lanes
 from fastml._cpu.trees.gains import screen, settle
-from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node
+from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node, tally_further_outputs
 from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper, inlined
 
@@ -45,6 +45,8 @@ def forget(best: Record) -> None:
 def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, low: int, shift: int) -> None:
     """Add each of the node's rows to the bin that its key gives."""
     count = node.summary.n_rows
+    for i in range(count if len(node.output_ends) > 1 else 0):
+        tally_further_outputs(node, tallies, i, (keys[i] - low) >> shift)
     if node.summary.is_one_target:
         weights, sums = tallies[WEIGHT], tallies[FIRST_TARGET]
         for i in range(count):
@@ -60,6 +62,9 @@ def tally(node: Node, tallies: np.ndarray, keys: np.ndarray, low: int, shift: in
 
 @inlined
 def tally_some(node: Node, tallies: np.ndarray, keys: np.ndarray, positions: np.ndarray, low: int, shift: int) -> None:
+    if len(node.output_ends) > 1:
+        for i in positions:
+            tally_further_outputs(node, tallies, i, (keys[i] - low) >> shift)
     for entry in range(len(node.slots)):
         own, slots, amounts = tallies[node.bases[entry] :], node.slots[entry], node.amounts[entry]
         for i in positions:
@@ -79,6 +84,9 @@ def tally_the_rest(node: Node, tallies: np.ndarray, n_bins: int, bin_number: int
 @inlined
 def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: bool, bin_number: int) -> None:
     """Put the left side of a cut in a bin, from the positions of either side."""
+    if len(node.output_ends) > 1:
+        for i in positions:
+            tally_further_outputs(node, tallies, i, bin_number)
     for entry in range(len(node.slots)):
         own, slots, amounts = tallies[node.bases[entry] :], node.slots[entry], node.amounts[entry]
         for i in positions:
@@ -91,6 +99,8 @@ def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: 
 
 @inlined
 def tally_row(node: Node, tallies: np.ndarray, position: int, bin_number: int) -> None:
+    if len(node.output_ends) > 1:
+        tally_further_outputs(node, tallies, position, bin_number)
     for entry in range(len(node.slots)):
         tallies[node.bases[entry] + node.slots[entry, position], bin_number] += node.amounts[entry, position]
 

@@ -61,20 +61,18 @@ class Grower:
     def __init__(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> None:
         self._table, (n_outputs, n_rows) = table, y.shape
         n_channels = FIRST_TARGET + n_outputs * n_classes
-        if y.dtype.kind == "f":
-            self._y, self._whole_targets = (np.empty((0, 0), np.int32), frozen(y)), _are_whole(y.ravel())
-        else:
-            first_channels = np.arange(FIRST_TARGET, n_channels, n_classes, dtype=np.int32)
-            self._y, self._whole_targets = (y + first_channels[:, None], frozen(np.empty((0, 0)))), False
-        n_entries = n_outputs + 2  # a weight and a count may be needed too
+        is_regression, by_row = y.dtype.kind == "f", frozen(np.ascontiguousarray(y.T))
+        labels, values = (by_row if y.dtype == kind else frozen(np.empty((0, 0), kind)) for kind in ("i4", "f8"))
+        self._whole_targets = is_regression and _are_whole(values.ravel())
+        bases = [FIRST_TARGET, WEIGHT, COUNT] if is_regression else [FIRST_TARGET, COUNT]
         self._node = Node(
             summary=_record(SUMMARY),
+            targets=Targets(labels, values, np.empty(0)),
             rows=_zeros((n_rows + _PADDING,), np.int32),
-            slots=_zeros((n_entries, n_rows), np.int32),
-            amounts=_zeros((n_entries, n_rows), np.int64),
-            bases=np.array(
-                [*range(FIRST_TARGET, n_channels), WEIGHT, COUNT] if y.dtype.kind == "f" else [0] * n_outputs + [COUNT]
-            ),
+            amounts=_zeros((len(bases), n_rows), np.int64),
+            slots=_zeros((len(bases), n_rows), np.int32),
+            bases=np.array(bases),
+            lows=np.zeros(n_outputs),
             totals=np.zeros(n_channels, np.int64),
             floors=np.zeros(n_channels),
             channels=np.zeros(n_channels + 1, np.int64),
@@ -98,9 +96,10 @@ class Grower:
         self, rules: Rules, weights: np.ndarray, seed: int, features: np.ndarray | None, on_pause: Callable[[], None]
     ) -> GrownTree:
         table = self._table if features is None else self._table._replace(columns=self._table.columns[features])
-        n_entries = len(self._node.output_ends) + bool(self._y[1].size) + (rules.min_samples_leaf > 1)
-        node = self._node._replace(slots=self._node.slots[:n_entries], amounts=self._node.amounts[:n_entries])
-        others = table, Targets(*self._y, frozen(weights)), node, Draws.start(seed, len(table.columns)), self._scratch
+        node, n_entries = self._node, len(self._node.bases) - (rules.min_samples_leaf == 1)
+        targets = node.targets._replace(weights=frozen(weights))
+        node = node._replace(targets=targets, slots=node.slots[:n_entries], amounts=node.amounts[:n_entries])
+        others = table, node, Draws.start(seed, len(table.columns)), self._scratch
         growth = self._start(rules, weights)
         state = growth.state
         while True:
@@ -137,7 +136,7 @@ class Grower:
 
 
 def _are_whole(values: np.ndarray) -> bool:
-    return bool(values[0] == np.rint(values[0]) and (values == np.rint(values)).all())
+    return all((part == np.rint(part)).all() for part in np.array_split(values, count_chunks(len(values), 1 << 14)))
 
 
 def _doubled(array: np.ndarray) -> np.ndarray:
@@ -178,7 +177,6 @@ def _work(
     n_threads: int,
     growth: Growth,
     table: Table,
-    targets: Targets,
     node: Node,
     draws: Draws,
     arrays: tuple,
@@ -203,8 +201,8 @@ def _work(
         search(table, node, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)
         return
     if not state.n_nodes:
-        _plant(growth, targets.weights)
-    state.status = advance(growth, table, targets, node, draws, scratch)
+        _plant(growth, node.targets.weights)
+    state.status = advance(growth, table, node, draws, scratch)
 
 
 @helper

@@ -15,7 +15,7 @@ from fastml._cpu.trees.draws import Draws, draw
 from fastml._cpu.trees.frontier import drop_best, sift_up
 from fastml._cpu.trees.gains import in_users_units
 from fastml._cpu.trees.keys import key_range, partition, replace
-from fastml._cpu.trees.node import ENTROPY, EPSILON, Node, Targets, load_node, n_filled_out
+from fastml._cpu.trees.node import ENTROPY, EPSILON, Node, load_node, n_filled_out
 from fastml._cpu.trees.search import Scratch, search
 from fastml._cpu.trees.table import Record, Table, are_near, gather, value_of
 from fastml._runtime.compiler import helper, inlined
@@ -55,7 +55,7 @@ class Growth(NamedTuple):
 
 
 @helper
-def advance(growth: Growth, table: Table, targets: Targets, node: Node, draws: Draws, scratch: Scratch) -> int:
+def advance(growth: Growth, table: Table, node: Node, draws: Draws, scratch: Scratch) -> int:
     state, steps = growth.state, 0
     is_open = is_searched = state.status == SHARING
     while True:
@@ -71,7 +71,7 @@ def advance(growth: Growth, table: Table, targets: Targets, node: Node, draws: D
         rows = growth.rows[shoot.start : shoot.stop]
         if not is_open:
             state.n_trials = 0
-            if _add_node(growth, targets, node, shoot, rows):
+            if _add_node(growth, node, shoot, rows):
                 state.n_trials, shoot.n_constant = draw(
                     draws, table, node.rows[: n_filled_out(node)], growth.rules, shoot.n_constant
                 )
@@ -93,7 +93,7 @@ def _make_leaf(made: Record) -> None:
 
 
 @inlined
-def _add_node(growth: Growth, targets: Targets, node: Node, shoot: Record, rows: np.ndarray) -> bool:
+def _add_node(growth: Growth, node: Node, shoot: Record, rows: np.ndarray) -> bool:
     """Add it as a leaf, and say whether it may be split."""
     state, rules, number = growth.state, growth.rules, growth.state.n_nodes
     state.n_nodes, state.depth = number + 1, max(state.depth, shoot.depth)
@@ -101,7 +101,7 @@ def _add_node(growth: Growth, targets: Targets, node: Node, shoot: Record, rows:
         growth.nodes[shoot.parent].right_child = number
     elif number:
         growth.nodes[shoot.parent].left_child = number
-    is_pure, made = load_node(node, targets, rows, rules, growth.values[number]), growth.nodes[number]
+    is_pure, made = load_node(node, rows, rules, growth.values[number]), growth.nodes[number]
     weight = node.summary.weight
     if not number:
         node.summary.root_unit = node.summary.unit

@@ -34,6 +34,7 @@ SUMMARY = np.dtype(
         ("least_weight", np.float64),  # of a side, as an amount
         ("slope", np.float64),  # the most that a unit of weight adds to a target's channel
         ("unit", np.float64),  # of the target, for an amount of 1 at a weight of 1
+        ("shrink", np.float64),  # from half a target's rise above the least, to less than 1
         ("root_unit", np.float64),
         ("margin", np.float64),  # by how much a screened gain may mislead
         ("n_rows", np.int64),
@@ -48,19 +49,21 @@ SUMMARY = np.dtype(
 
 
 class Targets(NamedTuple):
-    labels: np.ndarray  # [output, row], each a channel; empty for regression
-    values: np.ndarray  # [output, row]; empty for classification
+    labels: np.ndarray  # [row, output]; empty for regression
+    values: np.ndarray  # [row, output]; empty for classification
     weights: np.ndarray
 
 
 class Node(NamedTuple):
     summary: Record
+    targets: Targets
     rows: np.ndarray  # filled out to whole vectors with repeats of the first
-    amounts: np.ndarray  # [entry, position]. A row has an entry for each output, and maybe for its weight and count.
+    amounts: np.ndarray  # [entry, position]. A row's entries are its first output, and maybe its weight and count.
     slots: np.ndarray  # plus the entry's base, each amount's channel. Those of a regression stay unwritten zeros.
     bases: np.ndarray
     totals: np.ndarray  # by channel
     floors: np.ndarray  # by channel, the least target, in `unit`s
+    lows: np.ndarray  # by output, the least target
     channels: np.ndarray  # those that have any amount, in order
     output_ends: np.ndarray  # in `channels`
 
@@ -91,11 +94,11 @@ def n_filled_out(node: Node) -> int:
 
 
 @helper
-def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, value: np.ndarray) -> bool:
+def load_node(node: Node, rows: np.ndarray, rules: Record, value: np.ndarray) -> bool:
     """Set the node up for these rows, write its [output, class] prediction, and say whether it is pure."""
     summary, weight, scale = node.summary, 0.0, 1.0
     if not rules.whole_weights:
-        weight = _total(targets.weights, rows)
+        weight = _total(node.targets.weights, rows)
         scale = _GRID / _power_above(weight)
     summary.n_rows, summary.n_tallied, summary.weight = len(rows), 0, weight
     summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2
@@ -109,9 +112,9 @@ def load_node(node: Node, targets: Targets, rows: np.ndarray, rules: Record, val
         node.totals[COUNT] = len(rows)
         _use_channel(node, COUNT)
     if rules.criterion <= ENTROPY:
-        is_pure = _load_classes(node, targets, rows, rules, scale, value)
+        is_pure = _load_classes(node, rows, rules, scale, value)
     else:
-        is_pure = _load_values(node, targets, rows, rules, scale, value)
+        is_pure = _load_values(node, rows, rules, scale, value)
     if rules.whole_weights:
         summary.weight = node.totals[WEIGHT]
     summary.least_weight = max(rules.min_weight_leaf * scale, 1.0)
@@ -124,24 +127,45 @@ def _use_channel(node: Node, channel: int) -> None:
     node.summary.n_tallied += 1
 
 
+@inlined
+def _share(node: Node, position: int, output: int) -> float:
+    return (node.targets.values[node.rows[position], output] / 2 - node.lows[output] / 2) * node.summary.shrink
+
+
 @helper
-def _load_classes(
-    node: Node, targets: Targets, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray
-) -> bool:
+def tally_further_outputs(node: Node, tallies: np.ndarray, position: int, bin_number: int) -> None:
+    """Their amounts are worked out each time. Every thread would otherwise hold as much again as all of `y`."""
+    n_outputs, labels = len(node.output_ends), node.targets.labels
+    n_classes = (len(node.totals) - FIRST_TARGET) // n_outputs
+    for output in range(1, n_outputs):
+        if labels.size:
+            label, amount = labels[node.rows[position], output], node.amounts[0, position]
+        else:
+            label, amount = (
+                0,
+                math.ceil(node.amounts[1, position] * _share(node, position, output) * node.summary.slope),
+            )
+        tallies[FIRST_TARGET + output * n_classes + label, bin_number] += amount
+
+
+@helper
+def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray) -> bool:
     summary, totals, (n_outputs, n_classes) = node.summary, node.totals, value.shape
     summary.first_target = summary.n_tallied
     for channel in range(FIRST_TARGET, len(totals)):
         totals[channel] = 0
+    labels, slots, amounts = node.targets.labels, node.slots[0], node.amounts[0]
     for output in range(n_outputs):
-        labels, slots, amounts = targets.labels[output], node.slots[output], node.amounts[output]
         first, weight, of_second = FIRST_TARGET + output * n_classes, 0, 0
         for i in range(len(rows)):
-            channel, amount = labels[rows[i]], _amount(targets.weights[rows[i]], scale)
-            slots[i], amounts[i], weight = channel, amount, weight + amount
+            label, amount = labels[rows[i], output], _amount(node.targets.weights[rows[i]], scale)
+            weight += amount
+            if not output:
+                slots[i], amounts[i] = label, amount
             if n_classes == 2:  # sums in registers do not wait for one another
-                of_second += amount * (channel - first)
+                of_second += amount * label
             else:
-                totals[channel] += amount
+                totals[first + label] += amount
         if n_classes == 2:
             totals[first], totals[first + 1] = weight - of_second, of_second
         for label in range(n_classes):
@@ -176,64 +200,65 @@ def class_impurity(node: Node, criterion: int, sums: np.ndarray) -> float:
 
 
 @helper
-def _load_values(
-    node: Node, targets: Targets, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray
-) -> bool:
+def _load_values(node: Node, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray) -> bool:
     summary, n_outputs, weight = node.summary, len(value), 0
     for i in range(len(rows)):
-        node.amounts[n_outputs, i] = _amount(targets.weights[rows[i]], scale)
-        weight += node.amounts[n_outputs, i]
+        node.amounts[1, i] = _amount(node.targets.weights[rows[i]], scale)
+        weight += node.amounts[1, i]
     node.totals[WEIGHT] = weight
     half_range, extent, is_pure = 0.0, 0.0, True  # a whole range could overflow
     for output in range(n_outputs):
-        low = high = targets.values[output, rows[0]]
+        low = high = node.targets.values[rows[0], output]
         for row in rows:
-            y = targets.values[output, row]
+            y = node.targets.values[row, output]
             low, high = low if low < y else y, high if high > y else y
-        value[output, 0], half_range, extent = low, max(half_range, high / 2 - low / 2), max(extent, high, -low)
+        value[output, 0] = node.lows[output] = low
+        half_range, extent = max(half_range, high / 2 - low / 2), max(extent, high, -low)
         is_pure &= high - low <= min(2 * EPSILON * abs(high), _LARGEST_NOISE)
     summary.impurity = 0.0
     if is_pure:
         return True
     half_span, summary.slope = _power_above(half_range), 2 * _GRID / _power_above(float(weight))
-    summary.unit = half_span / summary.slope * 2
+    summary.unit, summary.shrink = half_span / summary.slope * 2, 1 / half_span
     summary.is_plain = rules.whole_targets and rules.whole_weights and extent <= _LARGEST_PLAIN_TARGET
     summary.margin = EPSILON * 64 * weight * n_outputs * (extent / summary.unit) ** 2 if summary.is_plain else 0.0
     _use_channel(node, WEIGHT)
     summary.first_target = summary.n_tallied
     for output in range(n_outputs):
-        value[output, 0] = _load_output(node, targets, rows, output, value[output, 0], half_span, rules)
+        value[output, 0] = _load_output(node, rows, output, half_span, rules)
     summary.end_screened = summary.n_tallied
     summary.impurity /= n_outputs
     return False
 
 
 @inlined
-def _load_output(
-    node: Node, targets: Targets, rows: np.ndarray, output: int, low: float, half_span: float, rules: Record
-) -> float:
+def _load_output(node: Node, rows: np.ndarray, output: int, half_span: float, rules: Record) -> float:
     """Add the output's share to the summary, and return its mean."""
-    summary, channel, weights = node.summary, FIRST_TARGET + output, node.amounts[len(node.output_ends)]
-    y, shrink, slope, weight = targets.values[output], 1 / half_span, summary.slope, node.totals[WEIGHT]
+    summary, channel, weights = node.summary, FIRST_TARGET + output, node.amounts[1]
+    y, low, slope, weight = node.targets.values[:, output], node.lows[output], summary.slope, node.totals[WEIGHT]
     total, shares, squares = 0, 0.0, 0.0
     for i in range(len(rows)):
-        share = (y[rows[i]] / 2 - low / 2) * shrink
+        share = _share(node, i, output)
         weighted = weights[i] * share
-        node.amounts[output, i] = math.ceil(weighted * slope)
-        total, shares, squares = total + node.amounts[output, i], shares + weighted, squares + weighted * share
+        amount = math.ceil(weighted * slope)
+        if not output:
+            node.amounts[0, i] = amount
+        total, shares, squares = total + amount, shares + weighted, squares + weighted * share
     node.totals[channel], node.floors[channel] = total, low / summary.unit
     _use_channel(node, channel)
     rise = shares / weight * half_span
     mean, variance = low + rise + rise, max(squares / weight - (shares / weight) ** 2, 0.0)
     given_weight = weight if rules.whole_weights else summary.weight
     if not rules.whole_weights:
-        mean, variance = _moments(y, targets.weights, rows, given_weight, shrink)
+        mean, variance = _moments(y, node.targets.weights, rows, given_weight, summary.shrink)
     if rules.criterion == SQUARED_ERROR:
         summary.impurity += variance * 4 * half_span * half_span
         summary.margin += _SCREENING_ERROR * total * slope
     elif mean > 0:
         for i in range(len(rows)):
-            summary.impurity += targets.weights[rows[i]] / given_weight * mean * deviance((y[rows[i]] - mean) / mean)
+            summary.impurity += (
+                node.targets.weights[rows[i]] / given_weight * mean * deviance((y[rows[i]] - mean) / mean)
+            )
         summary.margin += _SCREENING_ERROR * (total + node.floors[channel] * weight)
     else:
         summary.impurity = math.inf  # as in scikit-learn, where an output has only zeros
