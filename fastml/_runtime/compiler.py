@@ -117,6 +117,25 @@ def _unsigned(index: Any) -> Any:
 
 
 class _Part(JITCodeLibrary):
+    """It only notes which parts it calls. Linking them in would copy each of them again at every level."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._callees: dict[_Part, None] = {}
+
+    def add_linking_library(self, library: Any) -> None:
+        if isinstance(library, _Part):
+            self._callees[library] = None
+        else:
+            super().add_linking_library(library)
+
+    def list_after_callees(self, listed: dict) -> dict:
+        for callee in self._callees:
+            if callee not in listed:
+                callee.list_after_callees(listed)
+        listed[self] = None
+        return listed
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -128,11 +147,18 @@ class _Part(JITCodeLibrary):
 
 
 class _Program(JITCodeLibrary):
+    def add_linking_library(self, library: Any) -> None:
+        # The linker drops a function that nothing calls yet, so callers go first.
+        for each in reversed(library.list_after_callees({})) if isinstance(library, _Part) else [library]:
+            super().add_linking_library(each)
+
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":  # how Numba marks what it has linked in
                 function.linkage = "internal"
-        super()._optimize_final_module()
+        # Numba would first run a pass to prune reference counts, of which helpers have none.
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
 
 
 class _WholeProgram(compiler.Compiler):

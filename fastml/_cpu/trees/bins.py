@@ -99,6 +99,10 @@ def tally_side(node: Node, tallies: np.ndarray, positions: np.ndarray, is_left: 
 
 @inlined
 def tally_row(node: Node, tallies: np.ndarray, position: int, bin_number: int) -> None:
+    if node.summary.is_one_target:
+        tallies[FIRST_TARGET, bin_number] += node.amounts[0, position]
+        tallies[WEIGHT, bin_number] += node.amounts[1, position]
+        return
     if len(node.output_ends) > 1:
         tally_further_outputs(node, tallies, position, bin_number)
     for entry in range(len(node.slots)):

@@ -101,7 +101,7 @@ def load_node(node: Node, rows: np.ndarray, rules: Record, value: np.ndarray) ->
         weight = _total(node.targets.weights, rows)
         scale = _GRID / _power_above(weight)
     summary.n_rows, summary.n_tallied, summary.weight = len(rows), 0, weight
-    summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2
+    summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2 and len(value) == 1
     for i in range(len(rows)):
         node.rows[i] = rows[i]
     store(node.rows, (len(rows),), filled(rows[0]))
@@ -154,20 +154,23 @@ def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, val
     summary.first_target = summary.n_tallied
     for channel in range(FIRST_TARGET, len(totals)):
         totals[channel] = 0
-    labels, slots, amounts = node.targets.labels, node.slots[0], node.amounts[0]
-    for output in range(n_outputs):
-        first, weight, of_second = FIRST_TARGET + output * n_classes, 0, 0
+    labels, weights, slots, amounts = node.targets.labels, node.targets.weights, node.slots[0], node.amounts[0]
+    weight = 0
+    for i in range(len(rows)):
+        amounts[i] = _amount(weights[rows[i]], scale)
+        weight += amounts[i]
+    for output in range(n_outputs - 1, -1, -1):  # the first output's labels stay
+        first, of_second = FIRST_TARGET + output * n_classes, 0
         for i in range(len(rows)):
-            label, amount = labels[rows[i], output], _amount(node.targets.weights[rows[i]], scale)
-            weight += amount
-            if not output:
-                slots[i], amounts[i] = label, amount
+            slots[i] = label = labels[rows[i], output]
             if n_classes == 2:  # sums in registers do not wait for one another
-                of_second += amount * label
+                of_second += amounts[i] * label
             else:
-                totals[first + label] += amount
+                totals[first + label] += amounts[i]
         if n_classes == 2:
             totals[first], totals[first + 1] = weight - of_second, of_second
+    for output in range(n_outputs):
+        first = FIRST_TARGET + output * n_classes
         for label in range(n_classes):
             channel = first + label
             value[output, label] = totals[channel] / weight
