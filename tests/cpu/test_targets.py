@@ -1,4 +1,4 @@
-"""The tile compiles to the intended instructions for CPUs that this machine may not be able to run."""
+"""Code meant for other CPUs than this one: the tile gets its instructions, and the walk stays in bounds."""
 
 import platform
 
@@ -41,3 +41,24 @@ def test_the_sums_stay_in_full_width_registers(run_python, tmp_path, name, cpu, 
     machine = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_BOUNDSCHECK": 0}
     report = run_python(INNER_LOOP, DTYPE=dtype, INSTRUCTION=instruction, NUMBA_CACHE_DIR=tmp_path, **machine)
     assert report == f"{name} True False"
+
+
+WALK = """
+    import os
+    import numpy as np
+    import sklearn.tree
+    from fastml import _sklearn
+    from fastml._cpu import trees
+
+    trees.packed_walk._GATHERS_PAY = os.environ["GATHERS"] == "True"
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1001, 5)).astype("f4")
+    model = sklearn.tree.DecisionTreeClassifier().fit(X, rng.integers(3, size=len(X)))
+    nodes, values = _sklearn.arrays_of(model.tree_)
+    print(np.array_equal(trees.walker([nodes], [values], [np.arange(5)]).leaves(X)[:, 0], model.apply(X)))
+"""
+
+
+@pytest.mark.parametrize("gathers", [False, True])
+def test_either_kind_of_step_down_a_tree_stays_in_bounds(run_python, tmp_path, gathers):
+    assert run_python(WALK, GATHERS=gathers, NUMBA_BOUNDSCHECK=1, NUMBA_CACHE_DIR=tmp_path) == "True"

@@ -148,7 +148,7 @@ def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: n
         store(rows, (count,), filled(rows[0]))
         store(at, (count,), filled(at[0]))
         for _ in range(min(_STEPS_PER_CHECK, steps_left)):
-            _step(packed, first, X, row_step, rows[:count], at)
+            _step(packed, first, X, row_step, rows, at, count)
         steps_left, n_going = steps_left - _STEPS_PER_CHECK, 0
         for i in range(0, count, LANES_32):
             own_rows, here, are_real = load(rows, (i,)), load(at, (i,)), first_lanes(min(count - i, LANES_32))
@@ -163,15 +163,17 @@ def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: n
 
 
 @inlined
-def _step(packed: _Packed, first: int, X: np.ndarray, row_step: int, rows: np.ndarray, at: np.ndarray) -> None:
+def _step(
+    packed: _Packed, first: int, X: np.ndarray, row_step: int, rows: np.ndarray, at: np.ndarray, count: int
+) -> None:
     links, thresholds, bits = packed.links[2 * first :], packed.thresholds[2 * first + 1 :], packed.column_bits
     if _GATHERS_PAY:
-        for i in range(0, len(rows), LANES_32):
+        for i in range(0, count, LANES_32):
             places = load(at, (i,)) * 2
             own = load_at(links, 0, places)
             values = load_at(X, 0, load(rows, (i,)) * row_step + (own & ((1 << bits) - 1)))
             store(at, (i,), count_above(own >> bits, values, load_at(thresholds, 0, places)))
     else:
-        for i in range(len(rows)):
+        for i in range(count):
             link = links[2 * at[i]]
             at[i] = (link >> bits) + (X[rows[i] * row_step + (link & ((1 << bits) - 1))] > thresholds[2 * at[i]])
