@@ -174,6 +174,66 @@ class Trees(Protocol):
         """`weights *= exp(rate * powers)`, for float64 or boolean powers."""
 
 
+LINEAR, POLYNOMIAL, RBF, SIGMOID, PRECOMPUTED = range(5)
+
+
+class Kernel(NamedTuple):
+    kind: int
+    gamma: float
+    coef0: float
+    degree: int
+    centre: np.ndarray  # is taken from every row first
+
+
+class Dual(NamedTuple):
+    """The variables of an SVM's dual problem, or of several problems end to end. `svm/_solver.py` states it."""
+
+    rows: np.ndarray  # int32, of the training data
+    lower: np.ndarray
+    upper: np.ndarray
+    coefs: np.ndarray
+    residuals: np.ndarray
+
+
+class Goal(NamedTuple):
+    epsilon: float
+    gap: float  # that is good enough
+    share: float  # of the first gap, that is also good enough
+    most_steps: int
+
+
+class Gram(Protocol):
+    """The kernel's values between training rows, computed as they are needed."""
+
+    diagonal: np.ndarray
+    capacity: int  # the most variables in a problem for `descend`
+
+    def descend(self, dual: Dual, starts: np.ndarray, goal: Goal, steps: np.ndarray) -> None:
+        """Run SMO in place, on each of the problems that `starts` part, and add to its count of `steps`.
+
+        It may stop short, so as to return within a second.
+        """
+
+    def times(self, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray) -> np.ndarray:
+        """`K[rows, columns] @ coefs`."""
+
+
+class Machine(Protocol):
+    def sums(self, X: np.ndarray) -> np.ndarray:
+        """[output, row]: the support vectors' kernel values, times their coefficients."""
+
+
+class Svm(Protocol):
+    """Here matrices are float64."""
+
+    def prepare(self, X: np.ndarray, kernel: Kernel, cache_bytes: int) -> Gram: ...
+
+    def machine(
+        self, vectors: np.ndarray, kernel: Kernel, coefs: np.ndarray, sizes: np.ndarray, outputs: np.ndarray
+    ) -> Machine:
+        """The vectors come in groups of these `sizes`. In group g, `coefs[k]` add to the output `outputs[g, k]`."""
+
+
 def _family(name: str) -> Any:
     return import_module(f"fastml._{get_config()['device']}.{name}")
 
@@ -192,3 +252,7 @@ def kmeans() -> KMeans:
 
 def trees() -> Trees:
     return _family("trees")
+
+
+def svm() -> Svm:
+    return _family("svm")

@@ -129,3 +129,21 @@ def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, 
 def start_callbacks(estimator: Any, n_subtasks: int) -> Any:
     """The root context of a fit's callbacks, or `None` if it has none to call."""
     return estimator._init_callback_context(max_subtasks=n_subtasks) if hasattr(estimator, "_skl_callbacks") else None
+
+
+def store_svm(
+    estimator: Any, gamma: float, sizes: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray, steps: np.ndarray
+) -> None:
+    """What libsvm's own prediction reads. In these, the first class of a pair is the positive one."""
+    estimator._gamma, estimator._sparse, estimator._effective_probability = gamma, False, False
+    estimator._n_support, estimator._dual_coef_, estimator._intercept_ = sizes, coefs, intercepts
+    estimator._probA, estimator._probB, estimator._num_iter = np.empty(0), np.empty(0), steps
+
+
+def svm_state(estimator: Any) -> tuple[float, np.ndarray, np.ndarray]:
+    """The gamma, coefficients and intercepts that `store_svm` was given."""
+    return estimator._gamma, estimator._dual_coef_, estimator._intercept_
+
+
+def was_fitted_on_sparse(svm: Any) -> bool:
+    return getattr(svm, "_sparse", False)

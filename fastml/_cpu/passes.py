@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from fastml._cpu.norms import squared_norm
+from fastml._cpu.norms import rough_squared_distance, squared_norm
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
 from fastml._runtime.tasks import Task, count_chunks
 
 FEWEST_VALUES = 1 << 20  # below this NumPy is as quick, and a small job has less to compile
 _VALUES_PER_CHUNK = 1 << 17
 _MOST_PARTIAL_SUMS = 256
+_SAMPLE_ROWS = 31
+_SAMPLE_PLACES = np.arange(_SAMPLE_ROWS) * 0.6180339887 % 1  # evenly spread, but in step with no period of the rows
 
 
 def largest_magnitude(X: np.ndarray) -> float:
@@ -54,6 +56,28 @@ def _sum_columns(chunk: int, size: int, X: np.ndarray, sums: np.ndarray) -> None
             total[feature] += X[row, feature]
     for feature in range(len(total)):
         sums[chunk, feature] = total[feature]
+
+
+def typical_row(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Each column's median in a sample. Unlike a mean it ignores outliers, and is exactly an indicator's usual value."""
+    places = np.arange(len(X)) if rows is None else rows
+    if len(places) > _SAMPLE_ROWS:
+        places = places[(_SAMPLE_PLACES * len(places)).astype(np.intp)]
+    return np.sort(X[places], axis=0)[len(places) // 2].astype(np.float64)
+
+
+def squares_about(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Each row's squared distance from the centre."""
+    squares, size = np.empty(len(X)), rows_per_chunk(X.shape[1])
+    _square_about(count_chunks(len(X), size), size, frozen(X), centre, squares)
+    return squares
+
+
+@Task
+def _square_about(chunk: int, size: int, X: np.ndarray, centre: np.ndarray, squares: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, size, len(X))
+    for row in range(start, stop):
+        squares[row] = rough_squared_distance(X[row], centre)
 
 
 def normalise(rows: np.ndarray) -> None:

@@ -76,6 +76,16 @@ def count_chunks(n_items: int, chunk_size: int) -> int:
 
 
 @intrinsic
+def take_ticket(_: Any, counter: Any) -> Any:
+    """`counter[0]++`, atomically: for chunks that each own some scratch, and share out the work among themselves."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", context.make_array(counter)(context, builder, args[0]).data, _WORD(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@intrinsic
 def _call_worker(_: Any, worker: Any, frame: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.call(builder.inttoptr(args[0], _WORKER.as_pointer()), [args[1]])

@@ -9,6 +9,7 @@ from fastml._cpu.simd.across import lane_sum, largest, running_sums, smallest
 from fastml._cpu.simd.arithmetic import (
     as_float64,
     count_above,
+    exp_to_one,
     filled,
     multiply_add,
     rough_log,
@@ -20,6 +21,7 @@ from fastml._cpu.simd.arithmetic import (
 from fastml._cpu.simd.blocks import Block
 from fastml._cpu.simd.lists import append, load_at
 from fastml._cpu.simd.memory import (
+    aligned_scratch,
     array_at,
     load,
     load_word,
@@ -33,6 +35,7 @@ from fastml._cpu.simd.scalars import bit_count, bit_length, choose, lowest_bit, 
 
 __all__ = [
     "Block",
+    "aligned_scratch",
     "append",
     "array_at",
     "as_float64",
@@ -40,6 +43,7 @@ __all__ = [
     "bit_length",
     "choose",
     "count_above",
+    "exp_to_one",
     "filled",
     "lane_sum",
     "largest",

@@ -14,6 +14,9 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 from fastml._cpu.simd.blocks import I64, BlockType, call, compare, is_float, keep, shuffle, splat
 from fastml._cpu.target import ROW_REGISTERS, TARGET
 
+# The first part has 32 bits, so that its product with an exponent is exact even on a CPU that cannot fuse.
+_LOG_2_IN_PARTS = 2977044471 / 2**32, 1.9082149292705877e-10
+
 
 def _suffix(vector: Any) -> str:
     return f"v{vector.type.count}{vector.type.element.intrinsic_name}"
@@ -142,6 +145,26 @@ def rough_log(_: Any, block: Any) -> Any:
         return _llvm("fmuladd")(builder, series, z, builder.fmul(e, x.type(math.log(2))))
 
     return block(block), _lane_by_lane(log)
+
+
+@intrinsic
+def exp_to_one(_: Any, block: Any) -> Any:
+    """e to the power of float64 values up to about 0, to the last digit or two. It is 0 below -700, and for NaN."""
+
+    def exp(builder: Any, x: Any) -> Any:
+        fused, words = _llvm("fmuladd"), ir.VectorType(I64, x.type.count)
+        # x = k log 2 + r. Adding 1.5 * 2^52 rounds k, and leaves it in the lowest bits.
+        rounded = fused(builder, x, x.type(1 / math.log(2)), x.type(1.5 * 2**52))
+        k, r = builder.fsub(rounded, x.type(1.5 * 2**52)), x
+        for part in _LOG_2_IN_PARTS:
+            r = fused(builder, k, x.type(-part), r)
+        series = x.type(1 / math.factorial(12))
+        for power in range(11, -1, -1):
+            series = fused(builder, series, r, x.type(1 / math.factorial(power)))
+        scaled = builder.add(builder.bitcast(series, words), builder.shl(builder.bitcast(rounded, words), words(52)))
+        return builder.select(compare(builder, ">", x, x.type(-700.0)), builder.bitcast(scaled, x.type), x.type(0.0))
+
+    return block(block), _lane_by_lane(exp)
 
 
 def _pair_products(builder: Any, a: Any, b: Any) -> Any:

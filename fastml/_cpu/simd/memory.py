@@ -84,6 +84,24 @@ def array_at(_: Any, address: Any, length: Any, like: Any) -> Any:
     return like(types.int64, types.int64, like), emit
 
 
+@intrinsic
+def aligned_scratch(_: Any, shape: Any) -> Any:
+    """`np.empty(shape)` for the body of a task, starting on a cache line. Numba's own arrays can start half way."""
+    kind = types.Array(types.float64, len(shape), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sizes, strides = cgutils.unpack_tuple(builder, args[0]), [I64(8)]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(size, strides[0]))
+        owner = context.nrt.meminfo_alloc_aligned(builder, strides[0], 64)
+        array = context.make_array(kind)(context, builder)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
+        context.populate_array(array, data=data, shape=sizes, strides=strides[1:], itemsize=I64(8), meminfo=owner)
+        return array._getvalue()
+
+    return kind(types.UniTuple(types.int64, len(shape))), emit
+
+
 def _step_type(context: Any, array: Any) -> tuple[Any, int]:
     """What one step of a row is read as, and how many elements that is. Integers go four bytes at a time."""
     if isinstance(array.dtype, types.Integer):

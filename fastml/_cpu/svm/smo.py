@@ -1,0 +1,166 @@
+"""Sequential minimal optimisation: raise one variable and lower another, until no pair gains enough.
+
+The pair is chosen with second-order information (Fan, Chen and Lin, 2005). A step is two scans in vector registers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._backends import PRECOMPUTED, Dual, Goal
+from fastml._cpu.simd import aligned_scratch, filled, load, multiply_add, smallest, store, where_less
+from fastml._cpu.svm.bench import (
+    NOT_CACHED,
+    Bench,
+    Cache,
+    Source,
+    ceiling,
+    floor,
+    is_free,
+    kernel_row,
+    last_largest,
+    set_coef,
+)
+from fastml._cpu.svm.face import cross_face, face_cost
+from fastml._cpu.svm.values import Bands, Panels, pack_panel
+from fastml._cpu.target import LANES_64, ROWS
+from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.tasks import Task, take_ticket
+
+_LEAST_CURVATURE = 1e-15  # relative to the diagonal. Less than that is rounding, or a kernel that is not definite
+_ROUNDING = 2.0**-50
+_STEP_OVERHEAD = 100  # what a step costs beyond its scans, in variables scanned
+_MOST_WORK = 1 << 28  # in variables scanned, for one problem in one call
+
+
+class Scratch(NamedTuple):
+    """The large arrays, with a first axis for the thread. They outlast a call, as fresh pages cost more than a row."""
+
+    rows: np.ndarray
+    panels: np.ndarray
+    factors: np.ndarray
+
+
+@Task
+def descend_each(
+    thread: int, ticket: np.ndarray, source: Source, duals: Dual, starts: np.ndarray, goal: Goal, scratch: Scratch, steps: np.ndarray
+) -> None:
+    n_slots, most = scratch.rows.shape[1:]
+    n_features, vectors = scratch.panels.shape[2], aligned_scratch((5, most))
+    sizes, listed, squares = np.empty(1, np.int64), np.empty((1, n_features), np.int32), aligned_scratch((1, ROWS))
+    cache = Cache(
+        scratch.rows[thread],
+        np.empty(most, np.int64),
+        np.empty(n_slots, np.int64),
+        vectors[4],
+        np.empty(1, np.int64),
+        np.empty(ROWS, np.int32),
+        Bands(sizes, listed, aligned_scratch((1, n_features, ROWS)), squares),
+        Panels(scratch.panels[thread], aligned_scratch((most // LANES_64, LANES_64))),
+    )
+    free, face_vectors = np.empty(most, np.int64), aligned_scratch((4, most))
+    while True:
+        problem = take_ticket(ticket)
+        if problem >= len(steps):
+            return
+        a, b = starts[problem], starts[problem + 1]
+        dual = Dual(duals.rows[a:b], duals.lower[a:b], duals.upper[a:b], duals.coefs[a:b], duals.residuals[a:b])
+        width = (b - a + LANES_64 - 1) // LANES_64 * LANES_64
+        bench = Bench(dual, goal.epsilon, width, vectors[0], vectors[1], vectors[2], vectors[3], source, cache)
+        steps[problem] = _descend(bench, goal, steps[problem], free, scratch.factors[thread], face_vectors)
+        for t in range(b - a):
+            dual.residuals[t] = bench.residuals[t]
+
+
+@inlined
+def _lay_out(bench: Bench) -> int:
+    """Fill the bench from its problem, and count the free variables."""
+    dual, source, cache, n_free = bench.dual, bench.source, bench.cache, 0
+    for t in range(bench.width):
+        cache.slot_of[t], cache.unseen[t] = NOT_CACHED, 0.0
+        if t < len(dual.rows):
+            bench.residuals[t], bench.diagonal[t] = dual.residuals[t], source.diagonal[dual.rows[t]]
+            set_coef(bench, t, dual.coefs[t])
+            n_free += is_free(bench, t)
+        else:
+            bench.residuals[t], bench.diagonal[t] = 0.0, 0.0
+            bench.rise_offsets[t], bench.fall_offsets[t] = -np.inf, np.inf
+    for slot in range(len(cache.owners)):
+        cache.owners[slot] = NOT_CACHED
+    cache.next_slot[0] = 0
+    if source.kernel.kind != PRECOMPUTED:
+        for start in range(0, bench.width, LANES_64):
+            pack_panel(source.kernel, source.X, dual.rows, start, cache.panels, start // LANES_64)
+    return n_free
+
+
+@helper
+def _descend(bench: Bench, goal: Goal, steps: int, free: np.ndarray, factor: np.ndarray, face_vectors: np.ndarray) -> int:
+    n_free, coefs, values = _lay_out(bench), bench.dual.coefs, bench.cache.values
+    top, i, bottom = _extremes(bench)
+    enough = max(goal.gap, goal.share * (top - bottom))
+    work = work_at_face = 0
+    while top - bottom >= enough and steps < goal.most_steps and work < _MOST_WORK:
+        level = (top + bottom) / 2
+        slot_i = kernel_row(bench, i, level, NOT_CACHED)
+        j = _best_partner(bench, i, top, values[slot_i])
+        gap = top - (bench.residuals[j] + bench.fall_offsets[j]) if j >= 0 else 0.0
+        if not gap > 0:
+            break
+        slot_j = kernel_row(bench, j, level, slot_i)
+        curvature = bench.diagonal[i] + bench.diagonal[j] - 2 * values[slot_i, j]
+        old_i, old_j, most_i, least_j = coefs[i], coefs[j], ceiling(bench, i), floor(bench, j)
+        move = min(gap / max(curvature, _least_curvature(bench, i)), most_i - old_i, old_j - least_j)
+        reaches_i, reaches_j = move == most_i - old_i, move == old_j - least_j
+        if not (reaches_i or reaches_j or move > _ROUNDING * (abs(old_i) + abs(old_j))):
+            break
+        n_free -= is_free(bench, i) + is_free(bench, j)
+        set_coef(bench, i, most_i if reaches_i else old_i + move)
+        set_coef(bench, j, least_j if reaches_j else old_j - move)
+        n_free += is_free(bench, i) + is_free(bench, j)
+        top, i, bottom = _update(bench, values[slot_i], old_i - coefs[i], values[slot_j], old_j - coefs[j])
+        steps, work = steps + 1, work + len(coefs) + _STEP_OVERHEAD
+        # Pairs zigzag where the free variables are ill-conditioned. Once that has cost enough, solve for them at once.
+        if 2 <= n_free <= len(factor) and work - work_at_face > face_cost(n_free, len(coefs) + _STEP_OVERHEAD):
+            n_free, spent = cross_face(bench, free, factor, face_vectors, level)
+            work = work_at_face = work + spent
+            top, i, bottom = _extremes(bench)
+    return steps
+
+
+@inlined
+def _least_curvature(bench: Bench, i: int) -> float:
+    return _LEAST_CURVATURE * abs(bench.diagonal[i]) + 1e-300
+
+
+@inlined
+def _best_partner(bench: Bench, i: int, top: float, row: np.ndarray) -> int:
+    """The variable whose fall, with the rise of i, would gain the most if it had no bounds."""
+    best, starts, least, own = filled(0.0), filled(-np.inf), _least_curvature(bench, i), bench.diagonal[i]
+    for t in range(0, bench.width, LANES_64):
+        gap = filled(top) - (load(bench.residuals, (t,)) + load(bench.fall_offsets, (t,)))
+        curvature = max(multiply_add(load(row, (t,)), -2.0, load(bench.diagonal, (t,)) + own), least)
+        gain = gap * abs(gap) / curvature
+        starts, best = where_less(gain, best, starts, t), max(gain, best)
+    gain_found, found = last_largest(best, starts)
+    return found if gain_found > 0 else -1
+
+
+@helper
+def _extremes(bench: Bench) -> tuple[float, int, float]:
+    return _update(bench, bench.diagonal, 0.0, bench.diagonal, 0.0)
+
+
+@inlined
+def _update(bench: Bench, row_i: np.ndarray, drop_i: float, row_j: np.ndarray, drop_j: float) -> tuple[float, int, float]:
+    """Follow two variables' drops in the residuals. Return the steepest rise, whose it is, and the gentlest fall."""
+    top, starts, bottom = filled(-np.inf), filled(0.0), filled(np.inf)
+    for t in range(0, bench.width, LANES_64):
+        residuals = multiply_add(load(row_i, (t,)), drop_i, load(bench.residuals, (t,)))
+        residuals = multiply_add(load(row_j, (t,)), drop_j, residuals)
+        store(bench.residuals, (t,), residuals)
+        rise = residuals + load(bench.rise_offsets, (t,))
+        starts, top = where_less(rise, top, starts, t), max(rise, top)
+        bottom = min(residuals + load(bench.fall_offsets, (t,)), bottom)
+    steepest, i = last_largest(top, starts)
+    return steepest, i, smallest(bottom)

@@ -1,0 +1,5 @@
+"""Support vector machines."""
+
+from fastml.svm._estimators import SVC, SVR
+
+__all__ = ["SVC", "SVR"]

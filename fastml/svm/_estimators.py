@@ -1,0 +1,131 @@
+"""`SVC` and `SVR`: validation, and the choice of what falls back."""
+
+import warnings
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn import svm as stock
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from fastml import _sklearn
+from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
+from fastml._validation import SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
+from fastml.svm._deciding import decide, one_against_rest, winners
+from fastml.svm._fitting import fit_machine
+from fastml.svm._kernels import normals
+from fastml.svm._problems import classify, regress
+
+_SHARED_PARAMETERS = "C kernel degree gamma coef0 shrinking tol cache_size verbose max_iter"
+_CALLER = 3
+
+
+def _coef(model: Any) -> np.ndarray:
+    """The weights of the features, under a linear kernel."""
+    if model.kernel != "linear" or _sklearn.was_fitted_on_sparse(model):
+        return stock.SVC.coef_.fget(model)
+    weights = normals(model.support_vectors_, model.dual_coef_, model.n_support_)
+    weights.flags.writeable = False
+    return weights
+
+
+@accelerates_class(stock.SVC, f"{_SHARED_PARAMETERS} probability class_weight decision_function_shape break_ties random_state")
+class SVC(stock.SVC):
+    """libsvm's dual problem, solved to the same `tol` on every core."""
+
+    coef_ = property(_coef)
+
+    @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if reason := "probability=True is deprecated" if self.probability not in (False, "deprecated") else _exotic(self, X):
+            return original_method(self, "fit", reason)(X, y, sample_weight)
+        check_random_state(self.random_state)
+        X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
+        (classes,), (labels,) = encode_classes(y[:, None])
+        self.class_weight_ = compute_class_weight(self.class_weight, classes=classes, y=y) if self.class_weight else np.ones(len(classes))
+        if len(classes) < 2:
+            raise ValueError("The number of classes has to be greater than one; got 1 class")
+        self.classes_ = classes
+        if self.probability != "deprecated":
+            message = (
+                "The `probability` parameter was deprecated in 1.9 and will be removed in version 1.11. "
+                "Use `CalibratedClassifierCV(SVC(), ensemble=False)` instead of `SVC(probability=True)`"
+            )
+            warnings.warn(message, FutureWarning, stacklevel=_CALLER)
+        X, weights = _checked_problem(self, X, sample_weight, self.class_weight_[labels])
+        if np.ptp(labels[weights > 0]) == 0:
+            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+        fit_machine(self, X, weights, 1.0, partial(classify, labels, len(classes)))
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        if reason := _exotic_query(self, X):
+            return original_method(self, "decision_function", reason)(X)
+        X, n_classes = checked_queries(self, X), len(self.classes_)
+        if n_classes == 2:
+            return decide(self, X, lambda values: -values[0])
+        by_class = self.decision_function_shape == "ovr"
+        return decide(self, X, partial(one_against_rest, n_classes=n_classes) if by_class else np.transpose)
+
+    def predict(self, X: Any) -> np.ndarray:
+        if reason := _exotic_query(self, X):
+            return original_method(self, "predict", reason)(X)
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        if self.break_ties and len(self.classes_) > 2:
+            return self.classes_.take(self.decision_function(X).argmax(axis=1))
+        return self.classes_.take(decide(self, checked_queries(self, X), partial(winners, n_classes=len(self.classes_))))
+
+
+@accelerates_class(stock.SVR, f"{_SHARED_PARAMETERS} epsilon")
+class SVR(stock.SVR):
+    """libsvm's dual problem, solved to the same `tol` on every core."""
+
+    coef_ = property(_coef)
+
+    @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if reason := _exotic(self, X):
+            return original_method(self, "fit", reason)(X, y, sample_weight)
+        X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
+        y = y.astype(np.float64)
+        X, weights = _checked_problem(self, X, sample_weight, np.ones(len(X)))
+        fit_machine(self, X, weights, y[weights > 0].std(), partial(regress, y))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        if reason := _exotic_query(self, X):
+            return original_method(self, "predict", reason)(X)
+        return decide(self, checked_queries(self, X), lambda values: values[0])
+
+
+def _exotic(model: Any, X: Any) -> str | None:
+    if callable(model.kernel):
+        return "the kernel is a callable"
+    return SPARSE if is_sparse(X) else unknown_extension(model)
+
+
+def _exotic_query(model: Any, X: Any) -> str | None:
+    if not hasattr(model, "support_"):
+        check_is_fitted(model, "support_")
+    return "the model was fitted on sparse input" if _sklearn.was_fitted_on_sparse(model) else _exotic(model, X)
+
+
+def _checked_problem(model: Any, X: np.ndarray, sample_weight: Any, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`X` as the backend takes it, and each row's whole weight. As in libsvm, a negative weight counts as 0."""
+    if model.kernel == "precomputed" and len(X) != X.shape[1]:
+        raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix.")
+    weights = np.asarray([] if sample_weight is None else sample_weight, np.float64)
+    if weights.shape not in ((0,), (len(X),)):
+        raise ValueError(
+            f"sample_weight and X have incompatible shapes: {weights.shape} vs {X.shape}\n"
+            "Note: Sparse matrices cannot be indexed w/boolean masks (use `indices=True` in CV)."
+        )
+    weights = np.maximum(factors, 0) * (np.maximum(weights, 0) if len(weights) else 1)
+    if np.isnan(weights).any():
+        raise ValueError("Input sample_weight or class_weight contains NaN.")
+    if not weights.any():
+        raise ValueError("Invalid input - all samples have zero or negative weights.")
+    return np.require(X, np.float64, ["C", "A"]), weights
