@@ -198,7 +198,6 @@ class Dual(NamedTuple):
 class Goal(NamedTuple):
     epsilon: float
     gap: float  # that is good enough
-    share: float  # of the first gap, that is also good enough
     most_steps: int
 
 

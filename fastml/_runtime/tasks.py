@@ -80,7 +80,9 @@ def take_ticket(_: Any, counter: Any) -> Any:
     """`counter[0]++`, atomically: for chunks that each own some scratch, and share out the work among themselves."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", context.make_array(counter)(context, builder, args[0]).data, _WORD(1), "monotonic")
+        return builder.atomic_rmw(
+            "add", context.make_array(counter)(context, builder, args[0]).data, _WORD(1), "monotonic"
+        )
 
     return types.int64(counter), emit
 

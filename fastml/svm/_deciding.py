@@ -25,7 +25,11 @@ def _summer(model: Any) -> Callable[[np.ndarray], np.ndarray]:
     vectors, support = np.ascontiguousarray(model.support_vectors_, float), model.support_
     shapes = coefs.shape, intercepts.shape, support.shape if kind == PRECOMPUTED else vectors.shape
     n_vectors, features = sizes.sum(), () if kind == PRECOMPUTED else (model.n_features_in_,)
-    if sizes.min() < 0 or shapes != ((max(1, len(sizes) - 1), n_vectors), (count_outputs(sizes),), (n_vectors, *features)):
+    if sizes.min() < 0 or shapes != (
+        (max(1, len(sizes) - 1), n_vectors),
+        (count_outputs(sizes),),
+        (n_vectors, *features),
+    ):
         raise ValueError(f"The internal representation of {type(model).__name__} was altered")
 
     def from_stored(K: np.ndarray) -> np.ndarray:

@@ -31,7 +31,9 @@ def _coef(model: Any) -> np.ndarray:
     return weights
 
 
-@accelerates_class(stock.SVC, f"{_SHARED_PARAMETERS} probability class_weight decision_function_shape break_ties random_state")
+@accelerates_class(
+    stock.SVC, f"{_SHARED_PARAMETERS} probability class_weight decision_function_shape break_ties random_state"
+)
 class SVC(stock.SVC):
     """libsvm's dual problem, solved to the same `tol` on every core."""
 
@@ -39,12 +41,20 @@ class SVC(stock.SVC):
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if reason := "probability=True is deprecated" if self.probability not in (False, "deprecated") else _exotic(self, X):
+        if (
+            reason := "probability=True is deprecated"
+            if self.probability not in (False, "deprecated")
+            else _exotic(self, X)
+        ):
             return original_method(self, "fit", reason)(X, y, sample_weight)
         check_random_state(self.random_state)
         X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
-        self.class_weight_ = compute_class_weight(self.class_weight, classes=classes, y=y) if self.class_weight else np.ones(len(classes))
+        self.class_weight_ = (
+            compute_class_weight(self.class_weight, classes=classes, y=y)
+            if self.class_weight
+            else np.ones(len(classes))
+        )
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
         self.classes_ = classes
@@ -76,7 +86,9 @@ class SVC(stock.SVC):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_.take(self.decision_function(X).argmax(axis=1))
-        return self.classes_.take(decide(self, checked_queries(self, X), partial(winners, n_classes=len(self.classes_))))
+        return self.classes_.take(
+            decide(self, checked_queries(self, X), partial(winners, n_classes=len(self.classes_)))
+        )
 
 
 @accelerates_class(stock.SVR, f"{_SHARED_PARAMETERS} epsilon")
@@ -113,7 +125,9 @@ def _exotic_query(model: Any, X: Any) -> str | None:
     return "the model was fitted on sparse input" if _sklearn.was_fitted_on_sparse(model) else _exotic(model, X)
 
 
-def _checked_problem(model: Any, X: np.ndarray, sample_weight: Any, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _checked_problem(
+    model: Any, X: np.ndarray, sample_weight: Any, factors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """`X` as the backend takes it, and each row's whole weight. As in libsvm, a negative weight counts as 0."""
     if model.kernel == "precomputed" and len(X) != X.shape[1]:
         raise ValueError(f"Precomputed matrix must be a square matrix. Input is a {len(X)}x{X.shape[1]} matrix.")

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import _backends, _sklearn
-from fastml._backends import LINEAR, PRECOMPUTED, Dual, Goal
+from fastml._backends import LINEAR, POLYNOMIAL, PRECOMPUTED, SIGMOID, Dual, Goal
 from fastml._cpu.passes import column_means, squares_about
 from fastml.svm._kernels import KINDS, kernel_of, normals
 from fastml.svm._problems import Expansion, Solver
@@ -39,10 +39,11 @@ def fit_machine(
         raise ValueError(_NOT_FINITE)
     ceiling = _largest_resolved_coef(sizes, max(model.tol, _RESOLUTION * target_size))
     most_steps = model.max_iter if model.max_iter >= 0 else max(_MOST_STEPS, _MOST_STEPS_PER_ROW * len(rows))
-    goal = Goal(float(model.epsilon), float(model.tol), 0.0, min(int(most_steps), 2**31 - 1))
+    goal = Goal(float(model.epsilon), float(model.tol), min(int(most_steps), 2**31 - 1))
+    is_convex = kernel.kind != SIGMOID and not (kernel.kind == POLYNOMIAL and kernel.coef0 < 0)
 
     def solver(duals: Dual, starts: np.ndarray) -> Solutions:
-        found = solve(gram, duals, starts, goal, model.shrinking)
+        found = solve(gram, duals, starts, goal, model.shrinking, is_convex)
         if model.verbose:
             for size, gap, steps in zip(np.diff(starts), found.gaps, found.steps, strict=True):
                 print(f"[SMO] {size} rows, {steps} iterations, gap {gap:.3g}")

@@ -81,7 +81,7 @@ def classify(labels: np.ndarray, n_classes: int, solve: Solver, bounds: np.ndarr
 
 def _batches(pairs: np.ndarray, sizes: np.ndarray) -> Iterator[np.ndarray]:
     """Pairs of like size go together, so that one large class does not slow the contests of the rest."""
-    octaves = np.frexp(np.maximum(sizes[pairs], 1023))[1]
-    for octave in np.unique(octaves):
-        alike = pairs[octaves == octave]
+    while len(pairs):
+        is_large = 2 * sizes[pairs] >= sizes[pairs].max()
+        alike, pairs = pairs[is_large], pairs[~is_large]
         yield from np.array_split(alike, min(len(alike), sizes[alike].sum() // _VARIABLES_PER_BATCH + 1))

@@ -16,11 +16,11 @@ import numpy as np
 
 from fastml._backends import Dual, Goal, Gram
 
-WORKING_SET = 512
+_NEW_VARIABLES = 1024  # in a working set
 _FEWEST_IN_A_BATCH = 6  # problems that can keep the threads busy by themselves
-_SHARE_OF_GAP = 0.1  # that a working set is solved to: its rows' residuals are about to change again
+_ROUGH_SHARE, _FINE_SHARE = 0.5, 0.1  # of its gap, to which a working set is solved
 _SHARE_WORTH_SHRINKING = 0.5
-_KEEP=1
+_GOLDEN_RATIO = 1.6180339887
 
 
 class Solutions(NamedTuple):
@@ -29,10 +29,14 @@ class Solutions(NamedTuple):
     steps: np.ndarray
 
 
-def solve(gram: Gram, duals: Dual, starts: np.ndarray, goal: Goal, shrinking: bool) -> Solutions:
-    """Solve in place each of the problems that `starts` part."""
+def solve(gram: Gram, duals: Dual, starts: np.ndarray, goal: Goal, shrinking: bool, is_convex: bool) -> Solutions:
+    """Solve in place each of the problems that `starts` part.
+
+    One that is not convex has many local optima. Solved whole, it takes libsvm's path, and so reaches the same one.
+    """
     sizes, steps = np.diff(starts), np.zeros(len(starts) - 1, np.int64)
-    if sizes.max() > min(gram.capacity, gram.capacity if len(sizes) >= _FEWEST_IN_A_BATCH else 2 * WORKING_SET):
+    is_alone = is_convex and len(sizes) < _FEWEST_IN_A_BATCH
+    if sizes.max() > min(gram.capacity, 2 * _NEW_VARIABLES if is_alone else gram.capacity):
         for k in range(len(sizes)):
             dual = _part(duals, slice(starts[k], starts[k + 1]))
             _solve_in_rounds(gram, dual, goal, shrinking, steps[k : k + 1])
@@ -51,14 +55,14 @@ def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps:
         top, bottom, before = rises.max(), falls.min(), steps.item()
         if not top - bottom >= goal.gap or before >= goal.most_steps:
             return
-        could_move = (rises >= bottom) | (falls <= top)
-        shrinks = shrinking and WORKING_SET < np.count_nonzero(could_move) < _SHARE_WORTH_SHRINKING * len(could_move)
-        chosen = could_move if shrinks else _working_set(rises, falls, gram.capacity)
-        part = _part(dual, chosen)
-        if shrinks:
+        chosen = (rises >= bottom) | (falls <= top)  # the others can take no part in a step, as things stand
+        if shrinking and _NEW_VARIABLES < np.count_nonzero(chosen) < _SHARE_WORTH_SHRINKING * len(chosen):
+            part = _part(dual, chosen)
             _solve_in_rounds(gram, part, goal, shrinking, steps)
         else:
-            gram.descend(part, np.array([0, len(part.rows)]), goal._replace(share=_SHARE_OF_GAP), steps)
+            chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * _GOLDEN_RATIO % 1)
+            part = _part(dual, chosen)
+            gram.descend(part, np.array([0, len(part.rows)]), goal._replace(gap=max(gap, goal.gap)), steps)
         if steps.item() == before:
             return
         changes = part.coefs - dual.coefs[chosen]
@@ -67,18 +71,30 @@ def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps:
         dual.residuals[others] -= gram.times(dual.rows[others], part.rows[moved], changes[moved])
 
 
-def _working_set(rises: np.ndarray, falls: np.ndarray, capacity: int) -> np.ndarray:
-    """A mask of the free variables, and of those with most to gain from moving either way."""
-    chosen = rises == falls
-    n_free = np.count_nonzero(chosen)
-    if n_free > capacity // 2:
-        chosen[:], n_free = False, capacity
-    n_new = min(max(WORKING_SET, int(n_free*_KEEP)), capacity - np.count_nonzero(chosen))
-    if n_new + np.count_nonzero(chosen) >= len(chosen):
-        return np.ones(len(chosen), bool)
-    for costs in -rises, falls:
-        chosen[np.argpartition(np.where(chosen, np.inf, costs), n_new // 2)[: n_new // 2]] = True
-    return chosen
+def _working_set(rises: np.ndarray, falls: np.ndarray, capacity: int, phase: float) -> tuple[np.ndarray, float]:
+    """A mask of the free variables and of some that should move, and the gap to which it is worth solving for them.
+
+    Where too many should move, take an even sample. The worst are much alike, so moving a few would settle the rest.
+    """
+    chosen, steepest, gentlest = rises == falls, rises.argmax(), falls.argmin()
+    free, n_new = np.flatnonzero(chosen), min(_NEW_VARIABLES, capacity // 2)
+    level = rises[free].mean() if len(free) else (rises[steepest] + falls[gentlest]) / 2
+    if len(free) + n_new + 2 > capacity:
+        chosen[:], free, n_new = False, free[:0], capacity - 2
+    if len(free) + n_new >= len(chosen):
+        return np.ones(len(chosen), bool), 0.0
+    gap, typical, quota = rises[steepest] - falls[gentlest], 0.0, n_new // 2
+    for costs in level - rises, falls - level:
+        costs[free] = np.inf
+        gainers = np.flatnonzero(costs < 0)
+        if len(gainers) > quota:
+            chosen[gainers[((np.arange(quota) + phase) * (len(gainers) / quota)).astype(np.intp)]] = True
+            typical -= costs[gainers].mean()
+        else:
+            nearest = np.argpartition(costs, quota)[:quota]
+            chosen[nearest[costs[nearest] < np.inf]] = True
+    chosen[steepest] = chosen[gentlest] = True
+    return chosen, min(typical, _ROUGH_SHARE * gap) or _FINE_SHARE * gap
 
 
 def _part(dual: Dual, index: np.ndarray | slice) -> Dual:

@@ -147,6 +147,13 @@ def rough_log(_: Any, block: Any) -> Any:
     return block(block), _lane_by_lane(log)
 
 
+def _exp_series() -> list[float]:
+    """Taylor's series, cut to degree 10 in the Chebyshev basis, where that costs 3e-16 within ±(log 2) / 2."""
+    taylor = np.polynomial.Polynomial([1 / math.factorial(power) for power in range(16)])
+    even = taylor.convert(kind=np.polynomial.Chebyshev, domain=[-math.log(2) / 2, math.log(2) / 2])
+    return [1.0, *even.cutdeg(10).convert(kind=np.polynomial.Polynomial).coef[1:].tolist()]
+
+
 @intrinsic
 def exp_to_one(_: Any, block: Any) -> Any:
     """e to the power of float64 values up to about 0, to the last digit or two. It is 0 below -700, and for NaN."""
@@ -158,10 +165,12 @@ def exp_to_one(_: Any, block: Any) -> Any:
         k, r = builder.fsub(rounded, x.type(1.5 * 2**52)), x
         for part in _LOG_2_IN_PARTS:
             r = fused(builder, k, x.type(-part), r)
-        series = x.type(1 / math.factorial(12))
-        for power in range(11, -1, -1):
-            series = fused(builder, series, r, x.type(1 / math.factorial(power)))
-        scaled = builder.add(builder.bitcast(series, words), builder.shl(builder.bitcast(rounded, words), words(52)))
+        # Estrin's scheme: Horner's would leave the CPU waiting on one long chain.
+        terms = [x.type(coefficient) for coefficient in _exp_series()]
+        while len(terms) > 1:
+            pairs = [fused(builder, high, r, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+            terms, r = pairs + terms[2 * len(pairs) :], builder.fmul(r, r)
+        scaled = builder.add(builder.bitcast(terms[0], words), builder.shl(builder.bitcast(rounded, words), words(52)))
         return builder.select(compare(builder, ">", x, x.type(-700.0)), builder.bitcast(scaled, x.type), x.type(0.0))
 
     return block(block), _lane_by_lane(exp)

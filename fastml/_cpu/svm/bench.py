@@ -10,12 +10,12 @@ import numpy as np
 
 from fastml._backends import PRECOMPUTED, Dual, Kernel
 from fastml._cpu.simd import Block, filled, largest, load, where_less
-from fastml._cpu.svm.values import BAND_ROWS, Bands, Panels, kernel_tile, pack_band
+from fastml._cpu.svm.values import Bands, Panels, pack_band, store_tiles
 from fastml._cpu.target import LANES_64, ROWS
-from fastml._cpu.tiles import scatter
 from fastml._runtime.compiler import helper, inlined
 
 NOT_CACHED = -1
+_ROWS_PER_EXTRA_BAND = 80  # a problem that has needed many rows will need many more
 LANE_NUMBERS = np.arange(float(LANES_64))
 
 
@@ -26,15 +26,16 @@ class Source(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """Rows are computed `ROWS` at a time, into a ring of slots. Its size changes no result."""
+    """Rows are computed in batches, into a ring of slots. Its size changes no result."""
 
     values: np.ndarray  # [slot, variable]
     slot_of: np.ndarray  # [variable]
     owners: np.ndarray  # [slot]
     unseen: np.ndarray  # [variable]: 0, or -inf once its row has been computed
     next_slot: np.ndarray  # one number
-    wanted: np.ndarray  # the rows of the data that go in the band
-    band: Bands
+    n_computed: np.ndarray  # one number
+    wanted: np.ndarray  # the rows of the data that go in the bands
+    bands: Bands
     panels: Panels
 
 
@@ -90,27 +91,34 @@ def kernel_row(bench: Bench, t: int, level: float, kept: int) -> int:
 
 @helper
 def _compute_rows(bench: Bench, t: int, level: float, kept: int) -> None:
-    """A tile has rows to spare, so fill them with those most likely to be needed next."""
+    """One pass over the panels yields a batch of rows, so add to t's those most likely to be needed next."""
     cache, source, rows = bench.cache, bench.source, bench.dual.rows
-    first = cache.next_slot[0]
-    if first <= kept < first + ROWS:
-        first = (first + ROWS) % len(cache.owners)
-    cache.next_slot[0] = (first + ROWS) % len(cache.owners)
+    first, n_panels = cache.next_slot[0], bench.width // LANES_64
+    batch = min(len(cache.wanted), (1 + cache.n_computed[0] // _ROWS_PER_EXTRA_BAND) * ROWS)
+    while first + batch > len(cache.owners) or first <= kept < first + batch:
+        first = 0 if first + batch > len(cache.owners) else kept + 1
+    _claim(cache, first, t)
     if source.kernel.kind == PRECOMPUTED:
-        _claim(cache, first, t)
+        cache.next_slot[0] = first + 1
         for other in range(bench.width):
             cache.values[first, other] = source.X[rows[t], rows[other]] if other < len(rows) else 0.0
         return
-    n_panels = bench.width // LANES_64
-    for r in range(ROWS):
-        start, stop = (r - 1) * n_panels // (ROWS - 1), r * n_panels // (ROWS - 1)
-        chosen = _worst_unseen(bench, start * LANES_64, stop * LANES_64, level) if r else t
-        _claim(cache, first + r, chosen)
-        cache.wanted[r] = rows[t if chosen == NOT_CACHED else chosen]
-    pack_band(source.kernel, source.X, cache.wanted, cache.band, 0)
-    out = cache.values[first : first + ROWS]
-    for panel in range(n_panels):
-        scatter(kernel_tile(source.kernel, cache.band, 0, cache.panels, panel), (out, BAND_ROWS, panel * LANES_64))
+    count = 1
+    for place in range(batch):
+        cache.wanted[place] = rows[t]
+    for part in range(batch - 1):
+        start, stop = part * n_panels // (batch - 1), (part + 1) * n_panels // (batch - 1)
+        likely = _worst_unseen(bench, start * LANES_64, stop * LANES_64, level)
+        if likely != NOT_CACHED:
+            _claim(cache, first + count, likely)
+            cache.wanted[count], count = rows[likely], count + 1
+    n_bands = (count + ROWS - 1) // ROWS
+    for spare in range(count, n_bands * ROWS):
+        _claim(cache, first + spare, NOT_CACHED)
+    for band in range(n_bands):
+        pack_band(source.kernel, source.X, cache.wanted[band * ROWS :], cache.bands, band)
+    store_tiles(source.kernel, cache.bands, 0, n_bands, cache.panels, n_panels, cache.values[first:], 0)
+    cache.next_slot[0] = first + count
 
 
 @inlined
@@ -120,6 +128,7 @@ def _claim(cache: Cache, slot: int, t: int) -> None:
     cache.owners[slot] = t
     if t != NOT_CACHED:
         cache.slot_of[t], cache.unseen[t] = slot, -np.inf
+        cache.n_computed[0] += 1
 
 
 @inlined
@@ -131,4 +140,4 @@ def _worst_unseen(bench: Bench, start: int, stop: int, level: float) -> int:
         violation = violation + load(bench.cache.unseen, (t,))
         starts, worst = where_less(violation, worst, starts, t), max(violation, worst)
     violation_found, found = last_largest(worst, starts)
-    return found if violation_found > -np.inf else NOT_CACHED
+    return found if violation_found > 0 else NOT_CACHED

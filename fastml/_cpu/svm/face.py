@@ -22,7 +22,9 @@ def face_cost(n_free: int, cost_of_step: int) -> int:
 
 
 @helper
-def cross_face(bench: Bench, free: np.ndarray, factor: np.ndarray, vectors: np.ndarray, level: float) -> tuple[int, int]:
+def cross_face(
+    bench: Bench, free: np.ndarray, factor: np.ndarray, vectors: np.ndarray, level: float
+) -> tuple[int, int]:
     """Return how many variables are still free, and the cost."""
     coefs, size, roomiest, most_room = bench.dual.coefs, 0, 0, 0.0
     for t in range(len(coefs)):
@@ -44,7 +46,9 @@ def cross_face(bench: Bench, free: np.ndarray, factor: np.ndarray, vectors: np.n
         for b in range(a, size):
             factor[a, b] = (row[free[b]] - to_anchor[b]) - (to_anchor[a] - to_anchor[size])
         factor[a, a] += _RIDGE * (abs(row[t]) + abs(to_anchor[size]))
-        slopes[a] = (bench.residuals[t] + bench.rise_offsets[t]) - (bench.residuals[anchor] + bench.rise_offsets[anchor])
+        slopes[a] = (bench.residuals[t] + bench.rise_offsets[t]) - (
+            bench.residuals[anchor] + bench.rise_offsets[anchor]
+        )
 
     n_pinned = 0
     if _factorise(factor, size):

@@ -30,7 +30,8 @@ from fastml._runtime.tasks import Task, take_ticket
 _LEAST_CURVATURE = 1e-15  # relative to the diagonal. Less than that is rounding, or a kernel that is not definite
 _ROUNDING = 2.0**-50
 _STEP_OVERHEAD = 100  # what a step costs beyond its scans, in variables scanned
-_MOST_WORK = 1 << 28  # in variables scanned, for one problem in one call
+_PRODUCTS_PER_SCAN = 16  # that a tile makes while one variable is scanned
+_MOST_WORK = 1 << 29  # in variables scanned, before Python gets a turn
 
 
 class Scratch(NamedTuple):
@@ -39,27 +40,44 @@ class Scratch(NamedTuple):
     rows: np.ndarray
     panels: np.ndarray
     factors: np.ndarray
+    n_bands: int  # of rows that are computed together
+    is_filled: bool  # whether `rows` already holds the whole of a lone problem's matrix
 
 
 @Task
 def descend_each(
-    thread: int, ticket: np.ndarray, source: Source, duals: Dual, starts: np.ndarray, goal: Goal, scratch: Scratch, steps: np.ndarray
+    thread: int,
+    ticket: np.ndarray,
+    source: Source,
+    duals: Dual,
+    starts: np.ndarray,
+    goal: Goal,
+    scratch: Scratch,
+    steps: np.ndarray,
 ) -> None:
+    """Solve the problems whose numbers this thread draws from `ticket`, until none is left or it is time to pause."""
     n_slots, most = scratch.rows.shape[1:]
     n_features, vectors = scratch.panels.shape[2], aligned_scratch((5, most))
-    sizes, listed, squares = np.empty(1, np.int64), np.empty((1, n_features), np.int32), aligned_scratch((1, ROWS))
+    bands = Bands(
+        np.empty(scratch.n_bands, np.int64),
+        np.empty((scratch.n_bands, n_features), np.int32),
+        aligned_scratch((scratch.n_bands, n_features, ROWS)),
+        aligned_scratch((scratch.n_bands, ROWS)),
+    )
     cache = Cache(
         scratch.rows[thread],
         np.empty(most, np.int64),
         np.empty(n_slots, np.int64),
         vectors[4],
         np.empty(1, np.int64),
-        np.empty(ROWS, np.int32),
-        Bands(sizes, listed, aligned_scratch((1, n_features, ROWS)), squares),
+        np.empty(1, np.int64),
+        np.empty(scratch.n_bands * ROWS, np.int32),
+        bands,
         Panels(scratch.panels[thread], aligned_scratch((most // LANES_64, LANES_64))),
     )
     free, face_vectors = np.empty(most, np.int64), aligned_scratch((4, most))
-    while True:
+    work = 0
+    while work < _MOST_WORK:
         problem = take_ticket(ticket)
         if problem >= len(steps):
             return
@@ -67,17 +85,21 @@ def descend_each(
         dual = Dual(duals.rows[a:b], duals.lower[a:b], duals.upper[a:b], duals.coefs[a:b], duals.residuals[a:b])
         width = (b - a + LANES_64 - 1) // LANES_64 * LANES_64
         bench = Bench(dual, goal.epsilon, width, vectors[0], vectors[1], vectors[2], vectors[3], source, cache)
-        steps[problem] = _descend(bench, goal, steps[problem], free, scratch.factors[thread], face_vectors)
+        n_free = _lay_out(bench, scratch.is_filled)
+        steps[problem], spent = _descend(
+            bench, goal, steps[problem], n_free, free, scratch.factors[thread], face_vectors
+        )
+        work += spent + width * (n_features + _PRODUCTS_PER_SCAN) // _PRODUCTS_PER_SCAN * cache.n_computed[0]
         for t in range(b - a):
             dual.residuals[t] = bench.residuals[t]
 
 
-@inlined
-def _lay_out(bench: Bench) -> int:
+@helper
+def _lay_out(bench: Bench, is_filled: bool) -> int:
     """Fill the bench from its problem, and count the free variables."""
     dual, source, cache, n_free = bench.dual, bench.source, bench.cache, 0
     for t in range(bench.width):
-        cache.slot_of[t], cache.unseen[t] = NOT_CACHED, 0.0
+        cache.slot_of[t], cache.unseen[t] = t if is_filled else NOT_CACHED, 0.0
         if t < len(dual.rows):
             bench.residuals[t], bench.diagonal[t] = dual.residuals[t], source.diagonal[dual.rows[t]]
             set_coef(bench, t, dual.coefs[t])
@@ -87,20 +109,22 @@ def _lay_out(bench: Bench) -> int:
             bench.rise_offsets[t], bench.fall_offsets[t] = -np.inf, np.inf
     for slot in range(len(cache.owners)):
         cache.owners[slot] = NOT_CACHED
-    cache.next_slot[0] = 0
-    if source.kernel.kind != PRECOMPUTED:
+    cache.next_slot[0] = cache.n_computed[0] = 0
+    if source.kernel.kind != PRECOMPUTED and not is_filled:
         for start in range(0, bench.width, LANES_64):
             pack_panel(source.kernel, source.X, dual.rows, start, cache.panels, start // LANES_64)
     return n_free
 
 
 @helper
-def _descend(bench: Bench, goal: Goal, steps: int, free: np.ndarray, factor: np.ndarray, face_vectors: np.ndarray) -> int:
-    n_free, coefs, values = _lay_out(bench), bench.dual.coefs, bench.cache.values
+def _descend(
+    bench: Bench, goal: Goal, steps: int, n_free: int, free: np.ndarray, factor: np.ndarray, face_vectors: np.ndarray
+) -> tuple[int, int]:
+    """Return the new count of steps, and the work that it took."""
+    coefs, values = bench.dual.coefs, bench.cache.values
     top, i, bottom = _extremes(bench)
-    enough = max(goal.gap, goal.share * (top - bottom))
     work = work_at_face = 0
-    while top - bottom >= enough and steps < goal.most_steps and work < _MOST_WORK:
+    while top - bottom >= goal.gap and steps < goal.most_steps and work < _MOST_WORK:
         level = (top + bottom) / 2
         slot_i = kernel_row(bench, i, level, NOT_CACHED)
         j = _best_partner(bench, i, top, values[slot_i])
@@ -125,7 +149,7 @@ def _descend(bench: Bench, goal: Goal, steps: int, free: np.ndarray, factor: np.
             n_free, spent = cross_face(bench, free, factor, face_vectors, level)
             work = work_at_face = work + spent
             top, i, bottom = _extremes(bench)
-    return steps
+    return steps, work
 
 
 @inlined
@@ -152,7 +176,9 @@ def _extremes(bench: Bench) -> tuple[float, int, float]:
 
 
 @inlined
-def _update(bench: Bench, row_i: np.ndarray, drop_i: float, row_j: np.ndarray, drop_j: float) -> tuple[float, int, float]:
+def _update(
+    bench: Bench, row_i: np.ndarray, drop_i: float, row_j: np.ndarray, drop_j: float
+) -> tuple[float, int, float]:
     """Follow two variables' drops in the residuals. Return the steepest rise, whose it is, and the gentlest fall."""
     top, starts, bottom = filled(-np.inf), filled(0.0), filled(np.inf)
     for t in range(0, bench.width, LANES_64):

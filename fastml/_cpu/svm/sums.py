@@ -6,10 +6,10 @@ import numpy as np
 
 from fastml._backends import Kernel
 from fastml._cpu.simd import aligned_scratch, filled, load, multiply_add, store
-from fastml._cpu.svm.values import Bands, Panels, empty_bands, kernel_tile, pack_band, pack_panel
+from fastml._cpu.svm.values import Bands, Panels, empty_bands, pack_band, pack_panel, store_tiles
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
-from fastml._runtime.compiler import reordered
+from fastml._runtime.compiler import inlined, reordered
 from fastml._runtime.tasks import Task, count_chunks
 
 _STRIP_BYTES = 1 << 18  # of panels, which stay in L2 while the bands stream past
@@ -19,19 +19,20 @@ _PRODUCTS_PER_FUNCTION = 20  # what an exponential costs
 
 
 class Terms(NamedTuple):
-    """The vectors in a sum."""
+    """What a sum does with each band's kernel values."""
 
-    kernel: Kernel
-    bands: Bands
     coefs: np.ndarray  # [band, k, row]
     outputs: np.ndarray  # [band, k]: the sum that each coefficient adds to
 
 
-def terms_of(kernel: Kernel, X: np.ndarray, rows: np.ndarray, coefs: np.ndarray, outputs: np.ndarray) -> Terms:
+NO_SUMS = Terms(np.empty((0, 0, ROWS)), np.empty((0, 0), np.int64))
+
+
+def bands_of(kernel: Kernel, X: np.ndarray, rows: np.ndarray) -> Bands:
     """`rows` are [band, row]."""
     bands, per_chunk = empty_bands(len(rows), X.shape[1]), rows_per_chunk(ROWS * X.shape[1])
     _pack_bands(count_chunks(len(rows), per_chunk), per_chunk, kernel, frozen(X), rows, bands)
-    return Terms(kernel, bands, coefs, outputs)
+    return bands
 
 
 @Task
@@ -41,45 +42,65 @@ def _pack_bands(chunk: int, per_chunk: int, kernel: Kernel, X: np.ndarray, rows:
         pack_band(kernel, X, rows[band], bands, band)
 
 
-def add_up(terms: Terms, X: np.ndarray, rows: np.ndarray, n_outputs: int) -> np.ndarray:
-    """[output, row]."""
-    n_panels = count_chunks(len(rows), LANES_64)
+def sweep(kernel: Kernel, bands: Bands, terms: Terms, X: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out`, which is [output, row] in whole panels. With `NO_SUMS`, each row of a band is itself an output."""
     strip = max(1, min(_STRIP_BYTES // (8 * X.shape[1]), _MOST_ROWS_IN_A_STRIP, len(rows) // 8) // LANES_64)
-    products = strip * LANES_64 * ROWS * len(terms.coefs) * (X.shape[1] + _PRODUCTS_PER_FUNCTION)
-    per_chunk = strip * count_chunks(_PRODUCTS_PER_CHUNK, products + 1)
-    sums = np.empty((n_outputs, n_panels * LANES_64))
-    _add_up(count_chunks(n_panels, per_chunk), per_chunk, strip, terms, frozen(X), rows, sums)
-    return sums[:, : len(rows)]
+    products = strip * LANES_64 * ROWS * (len(bands.sizes) + 2) * (X.shape[1] + _PRODUCTS_PER_FUNCTION)
+    per_chunk = strip * count_chunks(_PRODUCTS_PER_CHUNK, products)
+    _sweep(
+        count_chunks(out.shape[1] // LANES_64, per_chunk), per_chunk, strip, kernel, bands, terms, frozen(X), rows, out
+    )
 
 
 @Task
-def _add_up(
-    chunk: int, per_chunk: int, strip: int, terms: Terms, X: np.ndarray, rows: np.ndarray, sums: np.ndarray
+def _sweep(
+    chunk: int,
+    per_chunk: int,
+    strip: int,
+    kernel: Kernel,
+    bands: Bands,
+    terms: Terms,
+    X: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    start, stop = chunk_range(chunk, per_chunk, sums.shape[1] // LANES_64)
-    panels = Panels(aligned_scratch((strip, X.shape[1], LANES_64)), np.empty((strip, LANES_64), np.float64))
-    totals, values = aligned_scratch((strip, len(sums), LANES_64)), aligned_scratch((1, ROWS, LANES_64))[0]
+    start, stop = chunk_range(chunk, per_chunk, out.shape[1] // LANES_64)
+    panels = Panels(aligned_scratch((strip, X.shape[1], LANES_64)), aligned_scratch((strip, LANES_64)))
+    has_sums, width = terms.coefs.shape[1] > 0, strip * LANES_64
+    totals, values = aligned_scratch((len(out) * has_sums, width)), aligned_scratch((ROWS, width))
     for first in range(start, stop, strip):
-        count = min(strip, stop - first)
+        count, column = min(strip, stop - first), first * LANES_64
         for panel in range(count):
-            pack_panel(terms.kernel, X, rows, (first + panel) * LANES_64, panels, panel)
-            for output in range(len(sums)):
-                store(totals, (panel, output, 0), filled(0.0))
-        for band in range(len(terms.coefs)):
-            for panel in range(count):
-                store(values, (0, 0), kernel_tile(terms.kernel, terms.bands, band, panels, panel))
-                for k in range(terms.coefs.shape[1]):
-                    total = load(totals, (panel, terms.outputs[band, k], 0))
-                    for r in range(ROWS):
-                        total = multiply_add(load(values, (r, 0)), terms.coefs[band, k, r], total)
-                    store(totals, (panel, terms.outputs[band, k], 0), total)
-        for panel in range(count):
-            for output in range(len(sums)):
-                store(sums, (output, (first + panel) * LANES_64), load(totals, (panel, output, 0)))
+            pack_panel(kernel, X, rows, column + panel * LANES_64, panels, panel)
+        for output in range(len(totals)):
+            for lane in range(0, width, LANES_64):
+                store(totals, (output, lane), filled(0.0))
+        for band in range(len(bands.sizes)):
+            if has_sums:
+                store_tiles(kernel, bands, band, band + 1, panels, count, values, 0)
+                _add_terms(terms, band, values, count * LANES_64, totals)
+            else:
+                store_tiles(kernel, bands, band, band + 1, panels, count, out[band * ROWS :], column)
+        for output in range(len(totals)):
+            for lane in range(0, count * LANES_64, LANES_64):
+                store(out, (output, column + lane), load(totals, (output, lane)))
+
+
+@inlined
+def _add_terms(terms: Terms, band: int, values: np.ndarray, width: int, totals: np.ndarray) -> None:
+    for k in range(terms.coefs.shape[1]):
+        coefs, output = terms.coefs[band, k], terms.outputs[band, k]
+        for lane in range(0, width, LANES_64):
+            total = load(totals, (output, lane))
+            for r in range(ROWS):
+                total = multiply_add(load(values, (r, lane)), coefs[r], total)
+            store(totals, (output, lane), total)
 
 
 @Task
-def add_up_stored(chunk: int, size: int, K: np.ndarray, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray, sums: np.ndarray) -> None:
+def add_up_stored(
+    chunk: int, size: int, K: np.ndarray, rows: np.ndarray, columns: np.ndarray, coefs: np.ndarray, sums: np.ndarray
+) -> None:
     """`sums += coefs @ K[columns][:, rows]`."""
     start, stop = chunk_range(chunk, size, len(rows))
     for k in range(len(columns)):
@@ -88,7 +109,9 @@ def add_up_stored(chunk: int, size: int, K: np.ndarray, rows: np.ndarray, column
 
 
 @Task
-def add_up_linear(chunk: int, size: int, X: np.ndarray, rows: np.ndarray, centre: np.ndarray, normal: np.ndarray, sums: np.ndarray) -> None:
+def add_up_linear(
+    chunk: int, size: int, X: np.ndarray, rows: np.ndarray, centre: np.ndarray, normal: np.ndarray, sums: np.ndarray
+) -> None:
     """`sums += (X[rows] - centre) @ normal`."""
     start, stop = chunk_range(chunk, size, len(rows))
     for t in range(start, stop):

@@ -15,19 +15,20 @@ from fastml._cpu.simd import (
     filled,
     load,
     multiply_add,
+    prefetch,
     row_by_row,
     spread,
     store,
     where_less,
     zero_sums,
 )
-from fastml._cpu.target import LANES_64, ROWS
-from fastml._cpu.tiles import aligned_empty, pack
+from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
+from fastml._cpu.tiles import pack, scatter
 from fastml._runtime.compiler import helper, inlined
 
 RBF_BY_DIFFERENCES = -1  # a kind of kernel: slower than by dot products, but as exact far from the centre as near it
 _LARGEST_EXPANDED_EXPONENT = 1e4  # ‖x‖² − 2x·y + ‖y‖² loses as many digits as this has
-BAND_ROWS = tuple(range(ROWS))
+_BAND_ROWS = tuple(range(ROWS))
 
 
 class Bands(NamedTuple):
@@ -45,10 +46,6 @@ class Panels(NamedTuple):
 def empty_bands(count: int, n_features: int) -> Bands:
     features, values = np.empty((count, n_features), np.int32), np.empty((count, n_features, ROWS))
     return Bands(np.empty(count, np.int64), features, values, np.empty((count, ROWS)))
-
-
-def empty_panels(count: int, n_features: int) -> Panels:
-    return Panels(aligned_empty((count, n_features, LANES_64), float), aligned_empty((count, LANES_64), float))
 
 
 def exact_for(kernel: Kernel, largest_square: float) -> Kernel:
@@ -90,16 +87,18 @@ def pack_panel(kernel: Kernel, X: np.ndarray, rows: np.ndarray, start: int, pane
 
 
 @inlined
-def kernel_tile(kernel: Kernel, bands: Bands, band: int, panels: Panels, panel: int) -> Block:
+def _tile(kernel: Kernel, bands: Bands, band: int, panels: Panels, panel: int, ahead: int, stride: int) -> Block:
     """Lane l of row r is the kernel's value between the band's r-th row and the panel's l-th."""
     values, lanes = bands.values[band], panels.values[panel]
-    block = zero_sums(BAND_ROWS, lanes)
+    block = zero_sums(_BAND_ROWS, lanes)
     if kernel.kind == RBF_BY_DIFFERENCES:
         for feature in range(len(lanes)):
             block = _add_squared_gap(block, (values, feature, load(lanes, (feature, 0))))
         block = block * -kernel.gamma
     else:
         for entry in range(bands.sizes[band]):
+            for line in range(0, ROW_BYTES, 64):
+                prefetch(lanes, ahead + entry * stride + line)
             block = _add_product(block, (values, entry, load(lanes, (bands.features[band, entry], 0))))
         if kernel.kind == RBF:
             lane_terms = load(panels.squares, (panel, 0)) * -kernel.gamma
@@ -109,6 +108,19 @@ def kernel_tile(kernel: Kernel, bands: Bands, band: int, panels: Panels, panel: 
         else:
             return block
     return _exp(block, 0)
+
+
+@helper
+def store_tiles(
+    kernel: Kernel, bands: Bands, start: int, stop: int, panels: Panels, n_panels: int, out: np.ndarray, column: int
+) -> None:
+    """The values between bands `start:stop` and the first panels go to `out[:, column:]`."""
+    stride = ROW_BYTES // (stop - start)
+    share = stride * panels.values.shape[1]
+    for panel in range(n_panels):
+        for band in range(start, stop):
+            block = _tile(kernel, bands, band, panels, panel, panels.values.strides[0] + (band - start) * share, stride)
+            scatter(block, (out[(band - start) * ROWS :], _BAND_ROWS, column + panel * LANES_64))
 
 
 @row_by_row
