@@ -1,4 +1,4 @@
-"""Newton's step for all the free variables at once, which does what would take SMO millions on unscaled data.
+"""Newton's step for many free variables at once, which does what would take SMO millions on unscaled data.
 
 One of them, the *anchor*, takes up the others' changes, so that their sum holds. The step stops wherever a variable
 meets a bound, pins it there, and goes on with the rest. A tiny ridge makes the flat directions of a singular kernel
@@ -6,6 +6,7 @@ into very long steps, which thus end at a bound.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,62 +16,81 @@ from fastml._runtime.compiler import helper, inlined, reordered
 _RIDGE = 2.0**-44  # relative to the diagonal, and above its rounding
 
 
+class Workspace(NamedTuple):
+    free: np.ndarray  # the variables that take part, with the anchor last
+    slopes: np.ndarray
+    step: np.ndarray
+    reached: np.ndarray  # their coefficients so far
+    factor: np.ndarray
+
+
 @inlined
-def face_cost(n_free: int, cost_of_step: int) -> int:
+def face_cost(size: int, n_variables: int) -> int:
     """In the time that SMO takes to scan one variable."""
-    return n_free * n_free * n_free // 8 + (2 * n_free + 10) * cost_of_step
+    return size * size * (size + 100) // 8 + (size // 2 + 4) * n_variables
 
 
 @helper
-def cross_face(
-    bench: Bench, free: np.ndarray, factor: np.ndarray, vectors: np.ndarray, level: float
-) -> tuple[int, int]:
-    """Return how many variables are still free, and the cost."""
-    coefs, size, roomiest, most_room = bench.dual.coefs, 0, 0, 0.0
-    for t in range(len(coefs)):
-        if is_free(bench, t):
+def cross_face(bench: Bench, space: Workspace, most: int, start: int, level: float) -> tuple[int, float]:
+    """Move up to `most` free variables, from `start` on. Return how many met a bound, and the objective's gain."""
+    size = _choose(bench, space.free, most, start)
+    _state_problem(bench, space, size, level)
+    if not _factorise(space.factor, size):
+        return 0, 0.0
+    for _ in range(size):
+        _solve(space.factor, size, space.slopes, space.step)
+        length, blocker = _walk(bench, space.free, size, space.step, space.reached)
+        if blocker >= size:
+            break
+        for a in range(size):
+            space.slopes[a] *= 1 - length
+        space.slopes[blocker] = 0.0
+        _pin(space.factor, size, blocker, space.step)
+    return _arrive(bench, space, size, level)
+
+
+@helper
+def _choose(bench: Bench, free: np.ndarray, most: int, start: int) -> int:
+    """List the variables, and return the anchor's place. It is the one furthest from a bound."""
+    coefs, count, roomiest, most_room = bench.dual.coefs, 0, 0, 0.0
+    for turn in range(start, start + len(coefs)):
+        t = turn if turn < len(coefs) else turn - len(coefs)
+        if is_free(bench, t) and count < most:
             room = min(ceiling(bench, t) - coefs[t], coefs[t] - floor(bench, t))
             if room > most_room:
-                roomiest, most_room = size, room
-            free[size], size = t, size + 1
-    size -= 1
-    free[roomiest], free[size] = free[size], free[roomiest]
-    anchor, slopes, step, reached, to_anchor = free[size], vectors[0], vectors[1], vectors[2], vectors[3]
+                roomiest, most_room = count, room
+            free[count], count = t, count + 1
+    free[roomiest], free[count - 1] = free[count - 1], free[roomiest]
+    return count - 1
 
-    row = bench.cache.values[kernel_row(bench, anchor, level, NOT_CACHED)]
-    for a in range(size + 1):
-        to_anchor[a], reached[a] = row[free[a]], coefs[free[a]]
-    for a in range(size):
+
+@helper
+def _state_problem(bench: Bench, space: Workspace, size: int, level: float) -> None:
+    """The slopes and curvatures of moving each variable against the anchor."""
+    free, to_anchor = space.free, space.step
+    for a in range(size, -1, -1):
         t = free[a]
         row = bench.cache.values[kernel_row(bench, t, level, NOT_CACHED)]
-        for b in range(a, size):
-            factor[a, b] = (row[free[b]] - to_anchor[b]) - (to_anchor[a] - to_anchor[size])
-        factor[a, a] += _RIDGE * (abs(row[t]) + abs(to_anchor[size]))
-        slopes[a] = (bench.residuals[t] + bench.rise_offsets[t]) - (
-            bench.residuals[anchor] + bench.rise_offsets[anchor]
-        )
+        space.reached[a], space.slopes[a] = bench.dual.coefs[t], bench.residuals[t] + bench.rise_offsets[t]
+        to_anchor[a] = row[free[size]]
+        if a < size:
+            for b in range(a, size):
+                space.factor[a, b] = (row[free[b]] - to_anchor[b]) - (to_anchor[a] - to_anchor[size])
+            space.factor[a, a] += _RIDGE * (abs(row[t]) + abs(to_anchor[size]))
+            space.slopes[a] -= space.slopes[size]
 
-    n_pinned = 0
-    if _factorise(factor, size):
-        while n_pinned < size:
-            _solve(factor, size, slopes, step)
-            length, blocker = _walk(bench, free, size, step, reached)
-            if blocker >= size:
-                break
-            for a in range(size):
-                slopes[a] *= 1 - length
-            slopes[blocker], n_pinned = 0.0, n_pinned + 1
-            _pin(factor, size, blocker, step)
 
-    n_free = 0
+@helper
+def _arrive(bench: Bench, space: Workspace, size: int, level: float) -> tuple[int, float]:
+    coefs, n_pinned, gain = bench.dual.coefs, 0, 0.0
     for a in range(size + 1):
-        t = free[a]
-        row, drop = bench.cache.values[kernel_row(bench, t, level, NOT_CACHED)], coefs[t] - reached[a]
-        for other in range(bench.width):
-            bench.residuals[other] += drop * row[other]
-        set_coef(bench, t, reached[a])
-        n_free += is_free(bench, t)
-    return n_free, face_cost(size, len(coefs)) + n_pinned * size * size
+        t = space.free[a]
+        row, rise = bench.cache.values[kernel_row(bench, t, level, NOT_CACHED)], space.reached[a] - coefs[t]
+        gain += rise * (bench.residuals[t] + bench.rise_offsets[t] - rise * row[t] / 2)
+        _subtract(bench.residuals[: bench.width], rise, row)
+        set_coef(bench, t, space.reached[a])
+        n_pinned += not is_free(bench, t)
+    return n_pinned, gain
 
 
 @helper

@@ -21,7 +21,7 @@ from fastml._cpu.svm.bench import (
     last_largest,
     set_coef,
 )
-from fastml._cpu.svm.face import cross_face, face_cost
+from fastml._cpu.svm.face import Workspace, cross_face, face_cost
 from fastml._cpu.svm.values import Bands, Panels, pack_panel
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._runtime.compiler import helper, inlined
@@ -30,6 +30,8 @@ from fastml._runtime.tasks import Task, take_ticket
 _LEAST_CURVATURE = 1e-15  # relative to the diagonal. Less than that is rounding, or a kernel that is not definite
 _ROUNDING = 2.0**-50
 _STEP_OVERHEAD = 100  # what a step costs beyond its scans, in variables scanned
+_FIRST_FACE = 64
+_LEAST_PATIENCE, _FIRST_PATIENCE, _MOST_PATIENCE = 1 / 16, 2.0, 4.0  # the work of pairs, for each unit of a face's
 _PRODUCTS_PER_SCAN = 16  # that a tile makes while one variable is scanned
 _MOST_WORK = 1 << 29  # in variables scanned, before Python gets a turn
 
@@ -57,7 +59,7 @@ def descend_each(
 ) -> None:
     """Solve the problems whose numbers this thread draws from `ticket`, until none is left or it is time to pause."""
     n_slots, most = scratch.rows.shape[1:]
-    n_features, vectors = scratch.panels.shape[2], aligned_scratch((5, most))
+    n_features, vectors = scratch.panels.shape[2], aligned_scratch((8, most))
     bands = Bands(
         np.empty(scratch.n_bands, np.int64),
         np.empty((scratch.n_bands, n_features), np.int32),
@@ -75,7 +77,7 @@ def descend_each(
         bands,
         Panels(scratch.panels[thread], aligned_scratch((most // LANES_64, LANES_64))),
     )
-    free, face_vectors = np.empty(most, np.int64), aligned_scratch((4, most))
+    space = Workspace(np.empty(most, np.int64), vectors[5], vectors[6], vectors[7], scratch.factors[thread])
     work = 0
     while work < _MOST_WORK:
         problem = take_ticket(ticket)
@@ -87,7 +89,7 @@ def descend_each(
         bench = Bench(dual, goal.epsilon, width, vectors[0], vectors[1], vectors[2], vectors[3], source, cache)
         n_free = _lay_out(bench, scratch.is_filled)
         steps[problem], spent = _descend(
-            bench, goal, steps[problem], n_free, free, scratch.factors[thread], face_vectors
+            bench, goal, steps[problem], n_free, space
         )
         work += spent + width * (n_features + _PRODUCTS_PER_SCAN) // _PRODUCTS_PER_SCAN * cache.n_computed[0]
         for t in range(b - a):
@@ -117,39 +119,54 @@ def _lay_out(bench: Bench, is_filled: bool) -> int:
 
 
 @helper
-def _descend(
-    bench: Bench, goal: Goal, steps: int, n_free: int, free: np.ndarray, factor: np.ndarray, face_vectors: np.ndarray
-) -> tuple[int, int]:
-    """Return the new count of steps, and the work that it took."""
-    coefs, values = bench.dual.coefs, bench.cache.values
-    top, i, bottom = _extremes(bench)
-    work = work_at_face = 0
-    while top - bottom >= goal.gap and steps < goal.most_steps and work < _MOST_WORK:
-        level = (top + bottom) / 2
-        slot_i = kernel_row(bench, i, level, NOT_CACHED)
-        j = _best_partner(bench, i, top, values[slot_i])
-        gap = top - (bench.residuals[j] + bench.fall_offsets[j]) if j >= 0 else 0.0
-        if not gap > 0:
-            break
-        slot_j = kernel_row(bench, j, level, slot_i)
-        curvature = bench.diagonal[i] + bench.diagonal[j] - 2 * values[slot_i, j]
-        old_i, old_j, most_i, least_j = coefs[i], coefs[j], ceiling(bench, i), floor(bench, j)
-        move = min(gap / max(curvature, _least_curvature(bench, i)), most_i - old_i, old_j - least_j)
-        reaches_i, reaches_j = move == most_i - old_i, move == old_j - least_j
-        if not (reaches_i or reaches_j or move > _ROUNDING * (abs(old_i) + abs(old_j))):
-            break
-        n_free -= is_free(bench, i) + is_free(bench, j)
-        set_coef(bench, i, most_i if reaches_i else old_i + move)
-        set_coef(bench, j, least_j if reaches_j else old_j - move)
-        n_free += is_free(bench, i) + is_free(bench, j)
-        top, i, bottom = _update(bench, values[slot_i], old_i - coefs[i], values[slot_j], old_j - coefs[j])
-        steps, work = steps + 1, work + len(coefs) + _STEP_OVERHEAD
-        # Pairs zigzag where the free variables are ill-conditioned. Once that has cost enough, solve for them at once.
-        if 2 <= n_free <= len(factor) and work - work_at_face > face_cost(n_free, len(coefs) + _STEP_OVERHEAD):
-            n_free, spent = cross_face(bench, free, factor, face_vectors, level)
-            work = work_at_face = work + spent
+def _descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace) -> tuple[int, int]:
+    """Return the new count of steps, and the work that it took.
+
+    Pairs zigzag where the free variables are ill-conditioned, so from time to time a face's step moves many at once.
+    It comes sooner while it gains more than the pairs do for the same work, and takes more while few meet a bound.
+    """
+    n_variables, (top, i, bottom) = len(bench.dual.rows), _extremes(bench)
+    work, patience, most_free = 0, _FIRST_PATIENCE, min(_FIRST_FACE, len(space.factor))
+    pairs_work, pairs_gain = 0, 0.0
+    while top - bottom >= goal.gap and steps < goal.most_steps and work + pairs_work < _MOST_WORK:
+        level, size = (top + bottom) / 2, min(n_free, most_free)
+        cost = face_cost(size, n_variables)
+        if size >= 2 and pairs_work > patience * cost:
+            n_pinned, gain = cross_face(bench, space, size, i, level)
+            cost += n_pinned * size * size
+            has_paid = gain * pairs_work > pairs_gain * cost
+            patience = max(patience / 2, _LEAST_PATIENCE) if has_paid else min(patience * 2, _MOST_PATIENCE)
+            if size == most_free and 4 * n_pinned < size:
+                most_free = min(2 * most_free, len(space.factor))
+            n_free, work, pairs_work, pairs_gain = n_free - n_pinned, work + pairs_work + cost, 0, 0.0
             top, i, bottom = _extremes(bench)
-    return steps, work
+            continue
+        slot_i = kernel_row(bench, i, level, NOT_CACHED)
+        row_i = bench.cache.values[slot_i]
+        j = _best_partner(bench, i, top, row_i)
+        n_free -= is_free(bench, i) + is_free(bench, j)
+        drop_i, drop_j, gain = _move_pair(bench, i, j, top, row_i[j])
+        if drop_i == drop_j == 0:
+            break
+        n_free += is_free(bench, i) + is_free(bench, j)
+        top, i, bottom = _update(bench, row_i, drop_i, bench.cache.values[kernel_row(bench, j, level, slot_i)], drop_j)
+        steps, pairs_work, pairs_gain = steps + 1, pairs_work + n_variables + _STEP_OVERHEAD, pairs_gain + gain
+    return steps, work + pairs_work
+
+
+@inlined
+def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tuple[float, float, float]:
+    """Raise i and lower j, unless that is lost in rounding. Return how far each has dropped, and the gain."""
+    coefs, gap = bench.dual.coefs, top - (bench.residuals[j] + bench.fall_offsets[j])
+    curvature = max(bench.diagonal[i] + bench.diagonal[j] - 2 * between, _least_curvature(bench, i))
+    old_i, old_j, most_i, least_j = coefs[i], coefs[j], ceiling(bench, i), floor(bench, j)
+    move = min(gap / curvature, most_i - old_i, old_j - least_j)
+    reaches_i, reaches_j = move == most_i - old_i, move == old_j - least_j
+    if not (gap > 0 and (reaches_i or reaches_j or move > _ROUNDING * (abs(old_i) + abs(old_j)))):
+        return 0.0, 0.0, 0.0
+    set_coef(bench, i, most_i if reaches_i else old_i + move)
+    set_coef(bench, j, least_j if reaches_j else old_j - move)
+    return old_i - coefs[i], old_j - coefs[j], move * (gap - move * curvature / 2)
 
 
 @inlined
@@ -159,7 +176,7 @@ def _least_curvature(bench: Bench, i: int) -> float:
 
 @inlined
 def _best_partner(bench: Bench, i: int, top: float, row: np.ndarray) -> int:
-    """The variable whose fall, with the rise of i, would gain the most if it had no bounds."""
+    """The variable whose fall, with the rise of i, would gain the most if it had no bounds. If none would, i."""
     best, starts, least, own = filled(0.0), filled(-np.inf), _least_curvature(bench, i), bench.diagonal[i]
     for t in range(0, bench.width, LANES_64):
         gap = filled(top) - (load(bench.residuals, (t,)) + load(bench.fall_offsets, (t,)))
@@ -167,7 +184,7 @@ def _best_partner(bench: Bench, i: int, top: float, row: np.ndarray) -> int:
         gain = gap * abs(gap) / curvature
         starts, best = where_less(gain, best, starts, t), max(gain, best)
     gain_found, found = last_largest(best, starts)
-    return found if gain_found > 0 else -1
+    return found if gain_found > 0 else i
 
 
 @helper
