@@ -233,6 +233,43 @@ class Svm(Protocol):
         """The vectors come in groups of these `sizes`. In group g, `coefs[k]` add to the output `outputs[g, k]`."""
 
 
+class Examples(Protocol):
+    """Weighted rows with class labels. Each row is taken less a centre, and with one more feature that is constant.
+
+    Parameters are [feature, score]. Two classes have one score, and more have one each. A row's *curvature* between
+    two classes is its weight times both their probabilities, as of the last `evaluate`.
+    """
+
+    centre: np.ndarray
+    pass_cost: float  # of `evaluate`, in the time of one multiply-add in a tile
+    row_cost: float  # of adding a row to a Gram matrix
+
+    def evaluate(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        """The weighted log loss and its gradient."""
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each score's total curvature; and each feature's mean and mean square, with rows weighted by theirs."""
+
+    def grams(self, pairs: np.ndarray, n_rows: int) -> np.ndarray:
+        """For each pair of classes, the rows' outer products times their curvature, from about `n_rows` for a class.
+
+        As a class, `REST` stands for all but the other one. Paired with itself, it gives the mean over the classes.
+        """
+
+
+REST = -1
+
+
+class Logistic(Protocol):
+    def prepare(
+        self, X: Any, labels: np.ndarray, weights: np.ndarray, n_scores: int, constant: float, may_centre: bool
+    ) -> Examples:
+        """`X` may be CSR. Weights are positive."""
+
+    def lasso(self, hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """The minimum of the quadratic about `start`, plus each variable's magnitude times its penalty."""
+
+
 def _family(name: str) -> Any:
     return import_module(f"fastml._{get_config()['device']}.{name}")
 
@@ -255,3 +292,7 @@ def trees() -> Trees:
 
 def svm() -> Svm:
     return _family("svm")
+
+
+def logistic() -> Logistic:
+    return _family("logistic")

@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.ensemble._bagging import _generate_bagging_indices
 from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap as count_draws
+from sklearn.linear_model._logistic import _check_solver as check_solver
 from sklearn.neighbors._base import _get_weights as neighbor_weights
 from sklearn.tree._tree import NODE_DTYPE as NODE
 from sklearn.tree._tree import TREE_LEAF, Tree
@@ -23,6 +24,7 @@ __all__ = [
     "NODE",
     "as_configured_sparse",
     "check_sample_weight",
+    "check_solver",
     "count_draws",
     "fit_context",
     "neighbor_weights",

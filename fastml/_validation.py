@@ -86,7 +86,7 @@ def checked_queries(estimator: Any, X: Any) -> np.ndarray:
 
 
 def holds_numbers(X: np.ndarray) -> bool:
-    return X.dtype.kind in "biuf" and X.itemsize <= 8
+    return X.dtype.kind in "biuf" and X.dtype.itemsize <= 8
 
 
 def _as_numbers(X: np.ndarray) -> np.ndarray:

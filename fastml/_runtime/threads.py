@@ -58,8 +58,17 @@ def limited_to(n_jobs: int | None) -> Iterator[None]:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS's threads asleep: they ignore our ceiling, and spin on our cores long after a call."""
-    with _blas_lock, _libraries("blas").limit(limits=1):
+    global _blas_users, _blas_limit
+    with _blas_lock:  # the limit is the whole process's, so the first to come sets it and the last to go lifts it
+        _blas_limit = _blas_limit if _blas_users else _libraries("blas").limit(limits=1)
+        _blas_users += 1
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.restore_original_limits()
 
 
 def _numba_has_started() -> bool:
@@ -132,7 +141,8 @@ def _after_fork() -> None:
     spare_threads.cache_clear()
 
 
-_blas_lock = Lock()
+_blas_lock, _blas_users = Lock(), 0
+_blas_limit: Any = None
 # A worker may import fastml only after the fork, too late for the hook below.
 _inherited_numba = multiprocessing.parent_process() is not None and _numba_has_started()
 if hasattr(os, "register_at_fork"):

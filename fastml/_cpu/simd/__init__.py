@@ -21,7 +21,7 @@ from fastml._cpu.simd.arithmetic import (
 from fastml._cpu.simd.blocks import Block
 from fastml._cpu.simd.lists import append, load_at
 from fastml._cpu.simd.memory import (
-    aligned_scratch,
+    zeroed_scratch,
     array_at,
     load,
     load_word,
@@ -35,7 +35,7 @@ from fastml._cpu.simd.scalars import bit_count, bit_length, choose, lowest_bit, 
 
 __all__ = [
     "Block",
-    "aligned_scratch",
+    "zeroed_scratch",
     "append",
     "array_at",
     "as_float64",

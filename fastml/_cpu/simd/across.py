@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fastml._cpu.simd.blocks import I32, I64, keep, shuffle
+from fastml._cpu.simd.blocks import I32, I64, is_float, keep, shuffle
 
 
 def _reduction(combine: Callable) -> Any:
@@ -27,7 +27,7 @@ def _reduction(combine: Callable) -> Any:
 
 
 largest, smallest = _reduction(keep(">")), _reduction(keep("<"))
-lane_sum = _reduction(ir.IRBuilder.add)  # of integers
+lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b) if is_float(a) else builder.add(a, b))
 
 
 @intrinsic

@@ -85,8 +85,8 @@ def array_at(_: Any, address: Any, length: Any, like: Any) -> Any:
 
 
 @intrinsic
-def aligned_scratch(_: Any, shape: Any) -> Any:
-    """`np.empty(shape)` for the body of a task, starting on a cache line. Numba's own arrays can start half way."""
+def zeroed_scratch(_: Any, shape: Any) -> Any:
+    """`np.zeros(shape)` for the body of a task, starting on a cache line. Numba's own arrays can start half way."""
     kind = types.Array(types.float64, len(shape), "C")
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -96,6 +96,7 @@ def aligned_scratch(_: Any, shape: Any) -> Any:
         owner = context.nrt.meminfo_alloc_aligned(builder, strides[0], 64)
         array = context.make_array(kind)(context, builder)
         data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
+        cgutils.memset(builder, data, strides[0], 0)
         context.populate_array(array, data=data, shape=sizes, strides=strides[1:], itemsize=I64(8), meminfo=owner)
         return array._getvalue()
 

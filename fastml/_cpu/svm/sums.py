@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backends import Kernel
-from fastml._cpu.simd import aligned_scratch, filled, load, multiply_add, store
+from fastml._cpu.simd import zeroed_scratch, filled, load, multiply_add, store
 from fastml._cpu.svm.values import Bands, Panels, empty_bands, pack_band, pack_panel, store_tiles
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk
@@ -65,9 +65,9 @@ def _sweep(
     out: np.ndarray,
 ) -> None:
     start, stop = chunk_range(chunk, per_chunk, out.shape[1] // LANES_64)
-    panels = Panels(aligned_scratch((strip, X.shape[1], LANES_64)), aligned_scratch((strip, LANES_64)))
+    panels = Panels(zeroed_scratch((strip, X.shape[1], LANES_64)), zeroed_scratch((strip, LANES_64)))
     has_sums, width = terms.coefs.shape[1] > 0, strip * LANES_64
-    totals, values = aligned_scratch((len(out) * has_sums, width)), aligned_scratch((ROWS, width))
+    totals, values = zeroed_scratch((len(out) * has_sums, width)), zeroed_scratch((ROWS, width))
     for first in range(start, stop, strip):
         count, column = min(strip, stop - first), first * LANES_64
         for panel in range(count):

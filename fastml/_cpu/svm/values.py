@@ -23,12 +23,11 @@ from fastml._cpu.simd import (
     zero_sums,
 )
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
-from fastml._cpu.tiles import pack, scatter
+from fastml._cpu.tiles import TILE_ROWS, pack, scatter
 from fastml._runtime.compiler import helper, inlined
 
 RBF_BY_DIFFERENCES = -1  # a kind of kernel: slower than by dot products, but as exact far from the centre as near it
 _LARGEST_EXPANDED_EXPONENT = 1e4  # ‖x‖² − 2x·y + ‖y‖² loses as many digits as this has
-_BAND_ROWS = tuple(range(ROWS))
 
 
 class Bands(NamedTuple):
@@ -90,7 +89,7 @@ def pack_panel(kernel: Kernel, X: np.ndarray, rows: np.ndarray, start: int, pane
 def _tile(kernel: Kernel, bands: Bands, band: int, panels: Panels, panel: int, ahead: int, stride: int) -> Block:
     """Lane l of row r is the kernel's value between the band's r-th row and the panel's l-th."""
     values, lanes = bands.values[band], panels.values[panel]
-    block = zero_sums(_BAND_ROWS, lanes)
+    block = zero_sums(TILE_ROWS, lanes)
     if kernel.kind == RBF_BY_DIFFERENCES:
         for feature in range(len(lanes)):
             block = _add_squared_gap(block, (values, feature, load(lanes, (feature, 0))))
@@ -120,7 +119,7 @@ def store_tiles(
     for panel in range(n_panels):
         for band in range(start, stop):
             block = _tile(kernel, bands, band, panels, panel, panels.values.strides[0] + (band - start) * share, stride)
-            scatter(block, (out[(band - start) * ROWS :], _BAND_ROWS, column + panel * LANES_64))
+            scatter(block, (out[(band - start) * ROWS :], TILE_ROWS, column + panel * LANES_64))
 
 
 @row_by_row

@@ -1,0 +1,80 @@
+"""The log loss and its gradient, in one pass over the rows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.logistic.rows import Rows, add_gradient, find_scores
+from fastml._cpu.simd import exp_to_one, filled, lane_sum, largest, load, multiply_add, rough_log, store, where_less, zeroed_scratch
+from fastml._cpu.target import LANES_64
+from fastml._cpu.tiles import chunk_range
+from fastml._runtime.compiler import method
+from fastml._runtime.tasks import Task
+
+_to_errors = method("to_errors")
+
+
+class Sigmoid(NamedTuple):
+    """Lanes are rows, so each array is padded with rows of no weight."""
+
+    signs: np.ndarray
+    weights: np.ndarray
+    chances: np.ndarray  # [class, row]
+
+    def to_errors(self, first: int, count: int, scores: np.ndarray) -> float:
+        """Turn scores into the loss's derivatives in them, and return the loss."""
+        loss = filled(0.0)
+        for i in range(0, count, LANES_64):
+            signs, weights, score = load(self.signs, (first + i,)), load(self.weights, (first + i,)), load(scores, (i,))
+            odds, margin = exp_to_one(abs(score) * -1.0), score * signs
+            likelier = filled(1.0) / (odds + 1.0)
+            loss = multiply_add(rough_log(odds + 1.0) - min(margin, 0.0), weights, loss)
+            store(scores, (i,), where_less(margin, 0.0, likelier, likelier * odds) * weights * signs * -1.0)
+            store(self.chances, (0, first + i), where_less(score, 0.0, likelier, likelier * odds))
+            store(self.chances, (1, first + i), where_less(score, 0.0, likelier * odds, likelier))
+        return lane_sum(loss)
+
+
+class Softmax(NamedTuple):
+    """Lanes are classes."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    chances: np.ndarray
+    padding: np.ndarray  # 0 for a class, and -inf for a spare lane
+
+    def to_errors(self, first: int, count: int, scores: np.ndarray) -> float:
+        loss = 0.0
+        for i in range(count):
+            row, label, weight = scores[i], self.labels[first + i], self.weights[first + i]
+            tops, totals, own = filled(-np.inf), filled(0.0), row[label]
+            for lane in range(0, len(row), LANES_64):
+                tops = max(load(row, (lane,)) + load(self.padding, (lane,)), tops)
+            top = largest(tops)
+            for lane in range(0, len(row), LANES_64):
+                odds = exp_to_one(load(row, (lane,)) + load(self.padding, (lane,)) - top)
+                store(row, (lane,), odds)
+                totals = totals + odds
+            total = lane_sum(totals)
+            loss += weight * (math.log(total) + (top - own))
+            share = 1 / total
+            for k in range(len(self.chances)):
+                chance = row[k] * share
+                self.chances[k, first + i], row[k] = chance, weight * (chance - (k == label))
+        return loss
+
+
+@Task
+def evaluate(
+    chunk: int, size: int, n_rows: int, rows: Rows, link: Sigmoid | Softmax, shapes: tuple, parameters: np.ndarray, losses: np.ndarray, gradients: np.ndarray
+) -> None:
+    """`shapes` are those of a block and of its scores."""
+    start, stop = chunk_range(chunk, size, n_rows)
+    block, scores, gradient, loss = zeroed_scratch(shapes[0]), zeroed_scratch(shapes[1]), gradients[chunk], 0.0
+    for first in range(start, stop, len(scores)):
+        count = min(len(scores), stop - first)
+        find_scores(rows, first, count, block, parameters, scores)
+        loss += _to_errors(link, first, count, scores)
+        add_gradient(rows, first, count, block, scores, gradient)
+    losses[chunk] = loss

@@ -1,0 +1,182 @@
+"""What the passes need of a matrix, for dense and for CSR. Each method takes a run of rows, or a list of them.
+
+Dense rows are first centred into a *block*: float64, with the constant feature, padded to whole tiles. It stays in
+cache from the scores to the gradient, so a pass reads `X` once, and no offset costs a digit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._cpu.cholesky import dot, subtract_multiple
+from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums
+from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.tiles import TILE_ROWS, scatter
+from fastml._runtime.compiler import inlined, method, reordered
+
+find_scores = method("find_scores")
+add_gradient = method("add_gradient")
+add_moments = method("add_moments")
+scaled_square = method("scaled_square")
+add_gram = method("add_gram")
+
+
+class Dense(NamedTuple):
+    """With several scores, parameters and gradients are padded to whole tiles, and lanes are classes."""
+
+    X: np.ndarray
+    centre: np.ndarray
+    constant: float
+
+    def find_scores(self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray) -> None:
+        for i in range(count):
+            _centre_row(self, first + i, 1.0, block[i])
+        if scores.ndim == 1:
+            for i in range(count):
+                scores[i] = dot(parameters, block[i])
+        else:
+            for lane in range(0, scores.shape[1], LANES_64):
+                for i in range(0, count, ROWS):
+                    total = zero_sums(TILE_ROWS, block)
+                    for feature in range(len(self.centre) + 1):
+                        total = _add_down(total, (block, i, feature, load(parameters, (feature, lane))))
+                    scatter(total, (scores[i:], TILE_ROWS, lane))
+
+    def add_gradient(self, first: int, count: int, block: np.ndarray, errors: np.ndarray, gradient: np.ndarray) -> None:
+        ahead = (first + count) * self.X.strides[0]
+        if errors.ndim == 1:
+            for i in range(count):
+                for line in range(0, self.X.strides[0], 64):
+                    prefetch(self.X, ahead + i * self.X.strides[0] + line)
+                subtract_multiple(gradient, -errors[i], block[i])
+        else:
+            for lane in range(0, errors.shape[1], LANES_64):
+                for feature in range(0, len(self.centre) + 1, ROWS):
+                    total = zero_sums(TILE_ROWS, block)
+                    for i in range(count):
+                        prefetch(self.X, ahead + (feature * count + i * ROWS) * self.X.itemsize)
+                        total = _add_across(total, (block, i, feature, load(errors, (i, lane))))
+                    _add_to(total, (gradient, feature, lane))
+
+    def add_moments(self, row: int, weight: float, sums: np.ndarray, squares: np.ndarray) -> None:
+        for feature in range(len(self.centre)):
+            value = self.X[row, feature] - self.centre[feature]
+            sums[feature] += weight * value
+            squares[feature] += weight * value * value
+
+    def scaled_square(self, row: int, scales: np.ndarray) -> float:
+        return _scaled_square(self.X[row], self.centre, scales)
+
+    def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
+        for i in range(len(rows)):
+            _centre_row(self, rows[i], np.sqrt(weights[i]), block[i])
+        size = len(self.centre) + 1
+        for lane in range(0, size, LANES_64):
+            for feature in range(0, min(lane + LANES_64, size), ROWS):
+                total = zero_sums(TILE_ROWS, block)
+                for i in range(len(rows)):
+                    total = _add_across(total, (block, i, feature, load(block, (i, lane))))
+                _add_to(total, (gram, feature, lane))
+
+
+@inlined
+def _centre_row(dense: Dense, row: int, scale: float, out: np.ndarray) -> None:
+    for feature in range(len(dense.centre)):
+        out[feature] = scale * (dense.X[row, feature] - dense.centre[feature])
+    out[len(dense.centre)] = scale * dense.constant
+
+
+@reordered
+def _scaled_square(x: np.ndarray, centre: np.ndarray, scales: np.ndarray) -> float:
+    total = 0.0
+    for feature in range(len(x)):
+        total += (x[feature] - centre[feature]) ** 2 * scales[feature]
+    return total
+
+
+@row_by_row
+@inlined
+def _add_down(total: Block, r: int, shared: tuple) -> Block:
+    block, i, feature, lanes = shared
+    return multiply_add(spread(block, i + r, feature, block), lanes, total)
+
+
+@row_by_row
+@inlined
+def _add_across(total: Block, r: int, shared: tuple) -> Block:
+    block, i, feature, lanes = shared
+    return multiply_add(spread(block, i, feature + r, block), lanes, total)
+
+
+@row_by_row
+@inlined
+def _add_to(total: Block, r: int, shared: tuple) -> None:
+    out, row, lane = shared
+    store(out, (row + r, lane), load(out, (row + r, lane)) + total)
+
+
+class Sparse(NamedTuple):
+    """A row may list its columns in any order, and more than once."""
+
+    values: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+    n_features: int
+    constant: float
+
+    def find_scores(self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray) -> None:
+        for i in range(count):
+            start, stop = self.starts[first + i], self.starts[first + i + 1]
+            if scores.ndim == 1:
+                total = self.constant * parameters[self.n_features]
+                for entry in range(start, stop):
+                    total += self.values[entry] * parameters[self.columns[entry]]
+                scores[i] = total
+            else:
+                for k in range(parameters.shape[1]):
+                    scores[i, k] = self.constant * parameters[self.n_features, k]
+                for entry in range(start, stop):
+                    value, column = self.values[entry], self.columns[entry]
+                    for k in range(parameters.shape[1]):
+                        scores[i, k] += value * parameters[column, k]
+
+    def add_gradient(self, first: int, count: int, block: np.ndarray, errors: np.ndarray, gradient: np.ndarray) -> None:
+        for i in range(count):
+            start, stop = self.starts[first + i], self.starts[first + i + 1]
+            if errors.ndim == 1:
+                error = errors[i]
+                gradient[self.n_features] += self.constant * error
+                for entry in range(start, stop):
+                    gradient[self.columns[entry]] += self.values[entry] * error
+            else:
+                for k in range(gradient.shape[1]):
+                    gradient[self.n_features, k] += self.constant * errors[i, k]
+                for entry in range(start, stop):
+                    value, column = self.values[entry], self.columns[entry]
+                    for k in range(gradient.shape[1]):
+                        gradient[column, k] += value * errors[i, k]
+
+    def add_moments(self, row: int, weight: float, sums: np.ndarray, squares: np.ndarray) -> None:
+        for entry in range(self.starts[row], self.starts[row + 1]):
+            value, column = np.float64(self.values[entry]), self.columns[entry]
+            sums[column] += weight * value
+            squares[column] += weight * value * value
+
+    def scaled_square(self, row: int, scales: np.ndarray) -> float:
+        total = 0.0
+        for entry in range(self.starts[row], self.starts[row + 1]):
+            total += np.float64(self.values[entry]) ** 2 * scales[self.columns[entry]]
+        return total
+
+    def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
+        for i in range(len(rows)):
+            start, stop = self.starts[rows[i]], self.starts[rows[i] + 1]
+            gram[self.n_features, self.n_features] += weights[i] * self.constant**2
+            for entry in range(start, stop):
+                weighted, out = weights[i] * self.values[entry], gram[self.columns[entry]]
+                out[self.n_features] += weighted * self.constant
+                for other in range(start, stop):
+                    out[self.columns[other]] += weighted * self.values[other]
+
+
+Rows = Dense | Sparse

@@ -1,0 +1,150 @@
+"""Newton's method and L-BFGS as one loop: L-BFGS starts from the best stand-in for the Hessian that is worth its cost.
+
+Where the Hessian is cheap, an iteration renews it and takes one step, which is Newton's. Where it is not, an iteration
+takes up to ten. The more work a fit has needed, the more it may spend on the Hessian.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from fastml import _backends
+from fastml.linear_model._objective import Objective, Point
+from fastml.linear_model._preconditioners import Inverse, Plan, best_plan, diagonal, hessian, whole
+
+_MOST_STEPS = 10  # in an iteration
+_MEMORY = 10  # pairs, for L-BFGS
+_FIRST_BUDGET, _SAMPLE_BUDGET = 20, 2  # in passes
+_STEP_COST = 3e6  # of the Python round a pass, in multiply-adds
+_SMALLEST_SCALE = 1e-2  # of the objective that `tol` is relative to: separable classes drive it to 0
+_STALE = 0.003  # a fall in the objective's logarithm, after which the Hessian has changed
+_UNSEEN = 1e-15  # a relative fall in the objective that float64 cannot show
+
+
+class Ending(Enum):
+    CONVERGED = auto()
+    STOPPED = auto()  # by a callback
+    OUT_OF_ITERATIONS = auto()
+    STUCK = auto()
+
+
+class Outcome(NamedTuple):
+    point: Point
+    n_iter: int
+    ending: Ending
+
+
+def minimise(objective: Objective, point: Point, tol: float, max_iter: int, report: Callable[[Point], bool]) -> Outcome:
+    """Until a full step promises less than `tol`² of the objective, a test that no offset or unit of a feature moves.
+
+    `point` is the last that the objective was evaluated at.
+    """
+    descent, last_promise = _Descent(objective, point), math.inf
+    for iteration in range(1, max_iter + 1):
+        for _ in range(descent.plan_iteration()):
+            scale = max(descent.point.value, _SMALLEST_SCALE)
+            has_moved, promise = descent.step()
+            promise /= scale
+            if promise <= tol * tol or not has_moved:
+                break
+        is_stopped, is_only_rounding = report(descent.point), promise <= _UNSEEN and promise >= last_promise
+        if promise <= tol * tol or is_only_rounding:
+            return Outcome(descent.point, iteration, Ending.CONVERGED)
+        if is_stopped or not has_moved:
+            return Outcome(descent.point, iteration, Ending.STOPPED if is_stopped else Ending.STUCK)
+        last_promise = promise
+    return Outcome(descent.point, max_iter, Ending.OUT_OF_ITERATIONS)
+
+
+class _Descent:
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self.point, self._objective, self._n_scores = point, objective, point.parameters.shape[1]
+        self._step_cost = objective.examples.pass_cost + _STEP_COST + 300 * point.parameters.size
+        self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+        self._n_steps, self._value_at_plan = 0, math.inf
+        self._plan = Plan(diagonal, 0, 0)
+        self._inverse: Inverse
+        self._hessian: np.ndarray | None = None
+
+    def plan_iteration(self) -> int:
+        """Renew the preconditioner if that should pay, and return how many steps to take with it."""
+        budgets = max(_FIRST_BUDGET, self._n_steps), max(_SAMPLE_BUDGET, self._n_steps / 8)
+        plan = best_plan(self._objective, self._n_scores, *(budget * self._step_cost for budget in budgets))
+        n_steps = min(max(round(plan.cost / self._step_cost / 2), 1), _MOST_STEPS)
+        is_better = plan.cost > 2 * self._plan.cost
+        if is_better or n_steps == 1 or self.point.value < self._value_at_plan * (1 - _STALE):
+            self._plan, self._value_at_plan = plan, self.point.value
+            if plan.build is whole:
+                self._history.clear()
+            if plan.build is whole and self._objective.l1 is not None:
+                self._hessian = hessian(self._objective, self._n_scores, plan.n_rows)
+            else:
+                self._inverse = plan.build(self._objective, self._n_scores, plan.n_rows)
+        if self._hessian is not None:
+            return 1
+        return _MOST_STEPS if plan.build is diagonal else n_steps
+
+    def step(self) -> tuple[bool, float]:
+        """Return whether the point has moved, and how far the objective was expected to fall."""
+        before, signs = self.point, None
+        if self._objective.l1 is None:
+            step = self._quasi_newton(before.gradient)
+            if self._n_scores > 1:  # adding the same to every class changes only the penalty
+                step -= step.mean(axis=1, keepdims=True)
+            promise = -np.vdot(before.gradient, step)
+        elif self._hessian is None:
+            step, signs, promise = self._within_orthant(self._objective.l1)
+        else:
+            step = self._proximal_newton(self._hessian, self._objective.l1)
+            promise = self._objective.promise(before, before.parameters + step)
+        after = self._objective.search(before, step, signs)
+        self._n_steps += 1
+        if after is not None:
+            self.point = after
+            self._history.append(((after.parameters - before.parameters).ravel(), (after.gradient - before.gradient).ravel()))
+        return after is not None, abs(promise) / 2
+
+    def _quasi_newton(self, gradient: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
+        """L-BFGS's two loops (Nocedal, 1980), over all the parameters or the `free` ones."""
+        places = slice(None) if free is None else free
+
+        def precondition(vector: np.ndarray) -> np.ndarray:
+            if free is not None:
+                vector, values = np.zeros(gradient.size), vector
+                vector[free] = values
+            return self._inverse(vector.reshape(gradient.shape)).ravel()[places]
+
+        pairs = [(move[places], change[places]) for move, change in self._history]
+        pairs = [(move, change, curvature) for move, change in pairs if (curvature := move @ change) > 1e-300]
+        direction, shares = -gradient.ravel()[places], []
+        for move, change, curvature in reversed(pairs):
+            shares.append(move @ direction / curvature)
+            daxpy(change, direction, a=-shares[-1])
+        direction = precondition(direction)
+        if self._plan.build is diagonal and pairs:
+            _, change, curvature = pairs[-1]
+            direction *= curvature / (change @ precondition(change))
+        for (move, change, curvature), share in zip(pairs, reversed(shares), strict=True):
+            daxpy(move, direction, a=share - change @ direction / curvature)
+        step = np.zeros(gradient.shape)
+        step.ravel()[places] = direction
+        return step
+
+    def _within_orthant(self, l1: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """While no parameter changes its sign, an L1 penalty is smooth (Andrew and Gao, 2007)."""
+        parameters, _, gradient = self.point
+        signs = np.where(parameters != 0, np.sign(parameters), -np.sign(gradient) * (abs(gradient) > l1))
+        slopes, is_free = gradient + l1 * signs, (signs != 0) | (l1 == 0)
+        step = self._quasi_newton(slopes, np.flatnonzero(is_free))
+        return step, signs * (l1 != 0), -np.vdot(slopes, step)
+
+    def _proximal_newton(self, matrix: np.ndarray, l1: np.ndarray) -> np.ndarray:
+        parameters, _, gradient = self.point
+        penalties = np.tile(l1[:, 0], self._n_scores)
+        target = _backends.logistic().lasso(matrix, gradient.ravel("F"), parameters.ravel("F"), penalties)
+        return np.ascontiguousarray(target.reshape(parameters.shape, order="F")) - parameters
