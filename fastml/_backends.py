@@ -247,14 +247,18 @@ class Examples(Protocol):
     def evaluate(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """The weighted log loss and its gradient."""
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each score's total curvature; and each feature's mean and mean square, with rows weighted by theirs."""
+    def moments(self, power: int) -> np.ndarray:
+        """[feature, score]: the sum of the rows' first or second powers, times their curvature in that score."""
 
-    def grams(self, pairs: np.ndarray, n_rows: int) -> np.ndarray:
-        """For each pair of classes, the rows' outer products times their curvature, from about `n_rows` for a class.
+    def grams(self, pairs: np.ndarray, n_rows: int, penalties: np.ndarray) -> np.ndarray:
+        """For each pair of classes, the upper triangle of the sum of the rows' outer products, times their curvature.
 
-        As a class, `REST` stands for all but the other one. Paired with itself, it gives the mean over the classes.
+        A second class of `REST` stands for all but the first. Unless `n_rows` is 0, the sums are estimated from about
+        that many rows for each class, chosen for a Hessian that has these `penalties` on its diagonal.
         """
+
+    def with_features(self, features: np.ndarray) -> "Examples":
+        """Of dense rows only."""
 
 
 REST = -1

@@ -9,8 +9,9 @@ from fastml._sklearn import start_callbacks
 class Progress:
     """One task, which begins and ends with its `with` block."""
 
-    def __init__(self, context: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, context: Any, arguments: dict[str, Any], closing: dict[str, Any] | None = None) -> None:
         self._context, self._arguments = context, arguments
+        self.closing = closing or {}  # arguments that differ at a task's end
         self.state: dict[str, Any] = {}  # fitted attributes that the estimator does not hold yet
         self.stopped = False  # whether a callback wants no more tasks like this one
 
@@ -20,7 +21,7 @@ class Progress:
 
     def subtask(self, name: str, n_subtasks: int = 0) -> "Progress":
         context = None if self._context is None else self._context.subcontext(name, max_subtasks=n_subtasks)
-        return Progress(context, self._arguments)
+        return Progress(context, self._arguments, self.closing)
 
     def steps(self, name: str, state_at: Callable[[Any], dict[str, Any]]) -> Callable[[Any], bool]:
         """A function that reports one finished step, and says whether to stop."""
@@ -41,5 +42,7 @@ class Progress:
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
         if self._context is not None and error_type is None:
-            stop = self._context.call_on_fit_task_end(**self._arguments, reconstruction_attributes=self.state)
+            stop = self._context.call_on_fit_task_end(
+                **self._arguments | self.closing, reconstruction_attributes=self.state
+            )
             self.stopped = bool(stop)

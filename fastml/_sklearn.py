@@ -15,6 +15,7 @@ from sklearn.tree._tree import TREE_LEAF, Tree
 from sklearn.utils import _align_api_if_sparse as as_configured_sparse
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils._param_validation import validate_params
+from sklearn.utils.metadata_routing import _raise_for_params, process_routing
 from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as refuse_routing
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
@@ -149,3 +150,17 @@ def svm_state(estimator: Any) -> tuple[float, np.ndarray, np.ndarray]:
 
 def was_fitted_on_sparse(svm: Any) -> bool:
     return getattr(svm, "_sparse", False)
+
+
+def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]) -> tuple[Any, Any]:
+    """What logistic regression sends to its callbacks as a task begins, and as it ends. 1.10 routes this."""
+    if not hasattr(estimator, "_get_manual_callback_params"):
+        if params:
+            raise TypeError(f"{type(estimator).__name__}.fit() got an unexpected keyword argument {min(params)!r}")
+        return (None if sample_weight is None else {"sample_weight": sample_weight},) * 2
+    _raise_for_params(params, estimator, "fit")
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, "fit", sample_weight=sample_weight, **params).callback
+    else:
+        routed = estimator._get_manual_callback_params(sample_weight)
+    return routed["on_fit_task_begin"], routed["on_fit_task_end"]

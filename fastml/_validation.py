@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn import config_context
 from sklearn.metrics import pairwise
 from sklearn.utils import validation
@@ -60,6 +60,15 @@ def checked_for_fit(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
         return (X, *y) if y else X
     checked = validate_data(estimator, X, *y, ensure_all_finite=not plain, **options)
     return (_as_numbers(checked[0]), checked[1]) if y else _as_numbers(checked)
+
+
+def checked_csr(X: Any) -> csr_array:
+    """The same arrays, once every index is known to be in range: the kernels check none."""
+    if max(X.shape) > MOST_ROWS:
+        raise ValueError(f"Found a sparse array of shape {X.shape}, and fastml can index at most {MOST_ROWS:,}.")
+    X = csr_array((X.data, X.indices, X.indptr), X.shape)
+    X.check_format(full_check=True)
+    return X
 
 
 def are_plain_targets(y: Any, n_rows: int) -> bool:

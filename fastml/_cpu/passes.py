@@ -18,7 +18,7 @@ _SAMPLE_PLACES = np.arange(_SAMPLE_ROWS) * 0.6180339887 % 1  # evenly spread, bu
 def largest_magnitude(X: np.ndarray) -> float:
     """NaN if there is any, so this also shows whether `X` is finite."""
     if X.size < FEWEST_VALUES or X.dtype not in (np.float32, np.float64) or not (X.flags.forc and X.flags.aligned):
-        return max(float(X.max()), -float(X.min()))
+        return max(float(X.max(initial=0)), -float(X.min(initial=0)))
     # Without their signs, floats order as their bits do, and NaN comes last.
     bits = frozen(X.ravel("K").view(f"i{X.itemsize}"))
     largest = np.empty(count_chunks(len(bits), _VALUES_PER_CHUNK), bits.dtype)
@@ -59,7 +59,7 @@ def _sum_columns(chunk: int, size: int, X: np.ndarray, sums: np.ndarray) -> None
 
 
 def typical_row(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-    """Each column's median in a sample. Unlike a mean it ignores outliers, and is exactly an indicator's usual value."""
+    """Each column's median in a sample. Unlike a mean it ignores outliers, and is an indicator's usual value."""
     places = np.arange(len(X)) if rows is None else rows
     if len(places) > _SAMPLE_ROWS:
         places = places[(_SAMPLE_PLACES * len(places)).astype(np.intp)]

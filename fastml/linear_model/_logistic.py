@@ -1,30 +1,34 @@
 """The `LogisticRegression` class: validation, the start, and what to tell the user."""
 
+import itertools
+import math
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 import sklearn
 from scipy.sparse import issparse
 from sklearn import linear_model as stock
+from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastml import _sklearn
-from fastml._cpu.passes import largest_magnitude
 from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, stock_method, unknown_extension
 from fastml._runtime.threads import serial_blas
-from fastml._validation import FLOATS, check_sample_weight, checked_for_fit, encode_classes, is_plain
+from fastml._validation import FLOATS, check_sample_weight, checked_csr, checked_for_fit, encode_classes, is_plain
 from fastml.linear_model._minimise import Ending, Outcome, minimise
 from fastml.linear_model._objective import Point
 from fastml.linear_model._problem import Problem
-from fastml.linear_model._settings import penalty_of
+from fastml.linear_model._screening import minimise_screened
+from fastml.linear_model._settings import Penalty, penalty_of
 
 _PARAMETERS = """penalty alpha C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state solver
     max_iter verbose warm_start n_jobs"""
-_CALLER = 4
+_CALLER = 4  # the stack level of the user's call, from a function that `fit` calls
+_SEPARATED = 1e-6  # a mean loss
 
 
 @accelerates_class(stock.LogisticRegression, _PARAMETERS)
@@ -32,24 +36,114 @@ class LogisticRegression(stock.LogisticRegression):
     """The objective that `solver` stands for, minimised by Newton's method or L-BFGS, whichever suits the data."""
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if reason := unknown_extension(self):
-            return original_method(self, "fit", reason)(X, y, sample_weight)
-        given = X, y, sample_weight
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        given, metadata = (X, y, sample_weight), _sklearn.callback_metadata(self, sample_weight, params)
+        if reason := _reason_to_fall_back(self, X):
+            return original_method(self, "fit", reason)(*given, **params)
         X, y = checked_for_fit(self, X, y, accept_sparse="csr", dtype=FLOATS, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
-        weights = np.ones(len(y)) if sample_weight is None else check_sample_weight(sample_weight, X, dtype=np.float64)
-        if self.class_weight is not None:
-            weights = weights * compute_class_weight(self.class_weight, classes=classes, y=y, sample_weight=weights)[labels]
+        _check_classes(self, classes)
+        weights = _weights(self, X, y, classes, labels, sample_weight)
         if weights.min() < 0:
-            return original_method(self, "fit", "some weights are negative")(*given)
-        penalty = penalty_of(self, X.shape)
-        self.classes_ = classes
-        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-            largest = largest_magnitude(X.data if issparse(X) else X)
-            problem = Problem(X, labels, weights, len(classes), penalty, self.fit_intercept, largest)
-            outcome = minimise(problem.objective, problem.cold_start(), self.tol, self.max_iter, lambda _: False)
-            vars(self).update(problem.attributes(outcome.point))
-        self.n_iter_ = np.array([outcome.n_iter], np.int32)
-        if outcome.ending != Ending.CONVERGED: print(outcome.ending)
+            return original_method(self, "fit", "some weights are negative")(*given, **params)
+        penalty, self.classes_ = penalty_of(self, X.shape), classes
+        with Progress.of_fit(self, self.max_iter, X=X, y=y, metadata=metadata[0]) as progress, serial_blas():
+            progress.closing = {"metadata": metadata[1]}
+            problem = Problem(
+                checked_csr(X) if issparse(X) else X, labels, weights, len(classes), penalty, self.fit_intercept
+            )
+            outcome = _solve(self, problem, progress.steps("iteration", problem.attributes))
+            self.coef_, self.intercept_ = problem.attributes(outcome.point).values()
+            self.n_iter_ = np.array([outcome.n_iter], np.int32)
+        _warn_if_short(self, outcome, penalty)
         return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = _plain_scores(self, X)
+        return stock_method(self, "decision_function")(X) if scores is None else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = (
+            _plain_scores(self, X) if type(self).decision_function is LogisticRegression.decision_function else None
+        )
+        if scores is None:
+            return stock_method(self, "predict")(X)
+        return np.take(self.classes_, scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp))
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        return CallbackSupportMixin.set_callbacks(self, *callbacks)  # under every solver, so with no warning
+
+
+def _reason_to_fall_back(model: Any, X: Any) -> str | None:
+    if sklearn.get_config()["array_api_dispatch"] and hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):
+        return "the input is another library's array, under array_api_dispatch"
+    return unknown_extension(model)
+
+
+def _check_classes(model: Any, classes: np.ndarray) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            "This solver needs samples of at least 2 classes in the data, "
+            f"but the data contains only one class: {classes[0]}"
+        )
+    if len(classes) > 2 and model.solver == "liblinear":
+        raise ValueError(
+            "The 'liblinear' solver does not support multiclass classification (n_classes >= 3). Either use another "
+            "solver or wrap the estimator in a OneVsRestClassifier to keep applying a one-versus-rest scheme."
+        )
+
+
+def _weights(
+    model: Any, X: Any, y: np.ndarray, classes: np.ndarray, labels: np.ndarray, sample_weight: Any
+) -> np.ndarray:
+    weights = np.ones(len(y)) if sample_weight is None else check_sample_weight(sample_weight, X, dtype=np.float64)
+    if model.class_weight is not None:
+        with np.errstate(divide="ignore", invalid="ignore"):  # to balance a class of no weight
+            factors = compute_class_weight(model.class_weight, classes=classes, y=y, sample_weight=weights)
+            weights = np.where(weights == 0, 0.0, weights * factors[labels])
+        if not (np.isfinite(weights).all() and weights.any()):
+            raise ValueError("class_weight must be finite, and leave some sample with a non-zero weight.")
+    return weights
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a trial step may be wild
+def _solve(model: Any, problem: Problem, report: Callable[[Point], bool]) -> Outcome:
+    start = None
+    if model.warm_start and hasattr(model, "coef_"):
+        start = problem.warm_start(model.coef_.toarray() if issparse(model.coef_) else model.coef_, model.intercept_)
+    if start is None or (model.max_iter and not start.value < math.log(len(model.classes_))):  # the loss at zero
+        start = problem.cold_start()
+    numbers = itertools.count(1)
+
+    def announce(point: Point) -> bool:
+        if model.verbose:
+            steepness = problem.objective.steepness(point)
+            print(f"Iteration {next(numbers)}: objective {point.value:.9g}, gradient {steepness:.3g}")
+        return report(point)
+
+    return (minimise_screened if problem.is_worth_screening else minimise)(
+        problem.objective, start, model.tol, model.max_iter, announce
+    )
+
+
+def _warn_if_short(model: Any, outcome: Outcome, penalty: Penalty) -> None:
+    if outcome.ending == Ending.STUCK:
+        cause = "no step lowers the objective, as rounding swamps it. Look for huge outliers in X, or penalise more"
+    elif outcome.ending != Ending.OUT_OF_ITERATIONS:
+        return
+    elif not penalty.strength and outcome.point.value < _SEPARATED:
+        cause = "the classes are separable, so with no penalty there is no optimum. Add one"
+    else:
+        cause = f"it reached max_iter before tol={model.tol:g}. Increase the number of iterations, or penalise more"
+    message = f"LogisticRegression failed to converge after {outcome.n_iter} iteration(s): {cause}."
+    warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
+
+
+def _plain_scores(model: Any, X: Any) -> np.ndarray | None:
+    """Without scikit-learn's checks, which are most of a small call. `None` unless they would surely pass."""
+    coef = getattr(model, "coef_", None)
+    is_usual = type(coef) is np.ndarray and coef.ndim == 2 and not hasattr(model, "feature_names_in_")
+    if not (is_usual and is_plain(X) and X.shape[1] == getattr(model, "n_features_in_", None)):
+        return None
+    scores = X @ model.coef_.T + model.intercept_
+    return scores.ravel() if scores.shape[1] == 1 else scores

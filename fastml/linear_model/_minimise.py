@@ -1,7 +1,7 @@
 """Newton's method and L-BFGS as one loop: L-BFGS starts from the best stand-in for the Hessian that is worth its cost.
 
 Where the Hessian is cheap, an iteration renews it and takes one step, which is Newton's. Where it is not, an iteration
-takes up to ten. The more work a fit has needed, the more it may spend on the Hessian.
+takes several. The more work a fit has needed, the more it may spend on the Hessian.
 """
 
 import math
@@ -15,14 +15,15 @@ from scipy.linalg.blas import daxpy
 
 from fastml import _backends
 from fastml.linear_model._objective import Objective, Point
-from fastml.linear_model._preconditioners import Inverse, Plan, best_plan, diagonal, hessian, whole
+from fastml.linear_model._preconditioners import CALL_COST, Inverse, Plan, best_plan, diagonal, hessian, whole
 
-_MOST_STEPS = 10  # in an iteration
+_MOST_STEPS, _MOST_CHEAP_STEPS = 10, 50  # in an iteration; the second under the diagonal, in a long fit
 _MEMORY = 10  # pairs, for L-BFGS
-_FIRST_BUDGET, _SAMPLE_BUDGET = 20, 2  # in passes
-_STEP_COST = 3e6  # of the Python round a pass, in multiply-adds
+_FIRST_BUDGET, _SAMPLE_BUDGET = 30, 2  # in passes
 _SMALLEST_SCALE = 1e-2  # of the objective that `tol` is relative to: separable classes drive it to 0
 _STALE = 0.003  # a fall in the objective's logarithm, after which the Hessian has changed
+_SLOW = 0.2  # an iteration that leaves more than this of the promise
+_SHORT = 0.2  # a step cut to this has met curvature that the preconditioner lacks
 _UNSEEN = 1e-15  # a relative fall in the objective that float64 cannot show
 
 
@@ -40,57 +41,66 @@ class Outcome(NamedTuple):
 
 
 def minimise(objective: Objective, point: Point, tol: float, max_iter: int, report: Callable[[Point], bool]) -> Outcome:
-    """Until a full step promises less than `tol`² of the objective, a test that no offset or unit of a feature moves.
+    """Until a step promises less than `tol`² of the objective, a test that no offset or unit of a feature moves.
 
-    `point` is the last that the objective was evaluated at.
+    As in scikit-learn, the gradient must also fall below `tol`, if rounding allows. This sees past a row whose huge
+    values swamp the Hessian. `point` is the last that the objective was evaluated at.
     """
-    descent, last_promise = _Descent(objective, point), math.inf
+    descent, promise, is_slow = _Descent(objective, point), math.inf, False
     for iteration in range(1, max_iter + 1):
-        for _ in range(descent.plan_iteration()):
-            scale = max(descent.point.value, _SMALLEST_SCALE)
+        last_promise = promise
+        for _ in range(descent.plan_iteration(is_slow)):
             has_moved, promise = descent.step()
-            promise /= scale
-            if promise <= tol * tol or not has_moved:
+            is_converged = promise <= tol * tol and objective.steepness(descent.point) <= tol
+            if is_converged or not has_moved or promise <= _UNSEEN:
                 break
-        is_stopped, is_only_rounding = report(descent.point), promise <= _UNSEEN and promise >= last_promise
-        if promise <= tol * tol or is_only_rounding:
+        is_stopped, is_slow = report(descent.point), promise > _SLOW * last_promise
+        if is_converged or _UNSEEN >= promise >= last_promise:
             return Outcome(descent.point, iteration, Ending.CONVERGED)
         if is_stopped or not has_moved:
-            return Outcome(descent.point, iteration, Ending.STOPPED if is_stopped else Ending.STUCK)
-        last_promise = promise
-    return Outcome(descent.point, max_iter, Ending.OUT_OF_ITERATIONS)
+            ending = Ending.STOPPED if is_stopped else Ending.STUCK
+            break
+    else:
+        iteration, ending = max_iter, Ending.OUT_OF_ITERATIONS
+    return Outcome(descent.point, iteration, Ending.CONVERGED if promise <= tol * tol else ending)
 
 
 class _Descent:
     def __init__(self, objective: Objective, point: Point) -> None:
         self.point, self._objective, self._n_scores = point, objective, point.parameters.shape[1]
-        self._step_cost = objective.examples.pass_cost + _STEP_COST + 300 * point.parameters.size
+        self._step_cost = objective.examples.pass_cost + CALL_COST + 300 * point.parameters.size
         self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-        self._n_steps, self._value_at_plan = 0, math.inf
+        self._n_steps, self._value_at_plan, self._was_cut_short = 0, math.inf, False
         self._plan = Plan(diagonal, 0, 0)
         self._inverse: Inverse
         self._hessian: np.ndarray | None = None
 
-    def plan_iteration(self) -> int:
+    def plan_iteration(self, is_slow: bool) -> int:
         """Renew the preconditioner if that should pay, and return how many steps to take with it."""
-        budgets = max(_FIRST_BUDGET, self._n_steps), max(_SAMPLE_BUDGET, self._n_steps / 8)
+        budgets = max(_FIRST_BUDGET, 2 * self._n_steps), max(_SAMPLE_BUDGET, self._n_steps / 8)
         plan = best_plan(self._objective, self._n_scores, *(budget * self._step_cost for budget in budgets))
         n_steps = min(max(round(plan.cost / self._step_cost / 2), 1), _MOST_STEPS)
-        is_better = plan.cost > 2 * self._plan.cost
-        if is_better or n_steps == 1 or self.point.value < self._value_at_plan * (1 - _STALE):
-            self._plan, self._value_at_plan = plan, self.point.value
-            if plan.build is whole:
-                self._history.clear()
-            if plan.build is whole and self._objective.l1 is not None:
-                self._hessian = hessian(self._objective, self._n_scores, plan.n_rows)
-            else:
-                self._inverse = plan.build(self._objective, self._n_scores, plan.n_rows)
+        is_better = plan.build is not self._plan.build
+        if is_better or is_slow or n_steps == 1 or self.point.value < self._value_at_plan * (1 - _STALE):
+            self._plan = plan
+            self._renew()
         if self._hessian is not None:
             return 1
-        return _MOST_STEPS if plan.build is diagonal else n_steps
+        return min(max(_MOST_STEPS, self._n_steps // 8), _MOST_CHEAP_STEPS) if plan.build is diagonal else n_steps
+
+    def _renew(self) -> None:
+        (build, n_rows, _), self._value_at_plan = self._plan, self.point.value
+        if build is whole:
+            self._history.clear()
+        if build is whole and self._objective.l1 is not None:
+            self._hessian = hessian(self._objective, self._n_scores, n_rows)
+        else:
+            self._inverse = build(self._objective, self._n_scores, n_rows)
 
     def step(self) -> tuple[bool, float]:
-        """Return whether the point has moved, and how far the objective was expected to fall."""
+        """Return whether the point has moved, and by what share the objective was expected to fall."""
+        if self._was_cut_short and self.point.value != self._value_at_plan:
+            self._renew()
         before, signs = self.point, None
         if self._objective.l1 is None:
             step = self._quasi_newton(before.gradient)
@@ -101,13 +111,15 @@ class _Descent:
             step, signs, promise = self._within_orthant(self._objective.l1)
         else:
             step = self._proximal_newton(self._hessian, self._objective.l1)
-            promise = self._objective.promise(before, before.parameters + step)
-        after = self._objective.search(before, step, signs)
-        self._n_steps += 1
-        if after is not None:
+            promise = -self._objective.slope(before, step)
+        after, length = self._objective.search(before, step, signs)
+        self._n_steps, self._was_cut_short = self._n_steps + 1, length < _SHORT
+        if length:
             self.point = after
-            self._history.append(((after.parameters - before.parameters).ravel(), (after.gradient - before.gradient).ravel()))
-        return after is not None, abs(promise) / 2
+            self._history.append(
+                ((after.parameters - before.parameters).ravel(), (after.gradient - before.gradient).ravel())
+            )
+        return length > 0, abs(promise) / 2 / max(before.value, _SMALLEST_SCALE)
 
     def _quasi_newton(self, gradient: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
         """L-BFGS's two loops (Nocedal, 1980), over all the parameters or the `free` ones."""
@@ -119,8 +131,8 @@ class _Descent:
                 vector[free] = values
             return self._inverse(vector.reshape(gradient.shape)).ravel()[places]
 
-        pairs = [(move[places], change[places]) for move, change in self._history]
-        pairs = [(move, change, curvature) for move, change in pairs if (curvature := move @ change) > 1e-300]
+        seen = ((move[places], change[places]) for move, change in self._history)
+        pairs = [(move, change, curvature) for move, change in seen if (curvature := move @ change) > 1e-300]
         direction, shares = -gradient.ravel()[places], []
         for move, change, curvature in reversed(pairs):
             shares.append(move @ direction / curvature)

@@ -42,22 +42,31 @@ def _before_alpha(model: Any) -> tuple[float, float]:
     """scikit-learn 1.9, where `penalty` overrules `l1_ratio`."""
     kind, ratio = model.penalty, model.l1_ratio
     if kind == "deprecated":
-        kind = None if model.C == math.inf else {None: "l2", 0: "l2", 1: "l1"}.get(ratio, "elasticnet")
+        kind = None if math.inf == model.C else {None: "l2", 0: "l2", 1: "l1"}.get(ratio, "elasticnet")
         if ratio is None:
-            _deprecate("'l1_ratio=None' was deprecated in version 1.8 and will trigger an error in 1.10. Use 0 instead.")
+            _deprecate(
+                "'l1_ratio=None' was deprecated in version 1.8 and will trigger an error in 1.10. Use 0 instead."
+            )
     else:
-        _deprecate("'penalty' was deprecated in version 1.8 and will be removed in 1.10. Use 'l1_ratio' or 'C' instead.")
+        _deprecate(
+            "'penalty' was deprecated in version 1.8 and will be removed in 1.10. Use 'l1_ratio' or 'C' instead."
+        )
     _sklearn.check_solver(model.solver, kind, model.dual)
     if kind != "elasticnet" and 0 < (ratio or 0) < 1:
         _warn(f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={kind})")
     if ratio != {"l2": 0, "l1": 1}.get(model.penalty, ratio):
-        _warn(f"Inconsistent values: penalty={kind} with l1_ratio={ratio}. penalty is deprecated. Please use l1_ratio only.")
+        _warn(
+            f"Inconsistent values: penalty={kind} with l1_ratio={ratio}. "
+            "penalty is deprecated. Please use l1_ratio only."
+        )
     if kind == "elasticnet" and ratio is None:
         raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
     if model.penalty is None and model.C != 1:
         _warn("Setting penalty=None will ignore the C and l1_ratio parameters")
     if model.n_jobs is not None:
-        _deprecate(f"'n_jobs' has no effect since 1.8 and will be removed in 1.10. You provided 'n_jobs={model.n_jobs}'.")
+        _deprecate(
+            f"'n_jobs' has no effect since 1.8 and will be removed in 1.10. You provided 'n_jobs={model.n_jobs}'."
+        )
     return (1 / model.C, {"l2": 0, "l1": 1}.get(kind, ratio)) if kind else (0.0, 0.0)
 
 

@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import _backends, _sklearn
-from fastml._backends import LINEAR, POLYNOMIAL, PRECOMPUTED, SIGMOID, Dual, Goal
+from fastml._backends import LINEAR, POLYNOMIAL, PRECOMPUTED, SIGMOID, Dual, Goal, Gram
 from fastml._cpu.passes import column_means, squares_about
 from fastml.svm._kernels import KINDS, kernel_of, normals
 from fastml.svm._problems import Expansion, Solver
@@ -42,22 +43,23 @@ def fit_machine(
     goal = Goal(float(model.epsilon), float(model.tol), min(int(most_steps), 2**31 - 1))
     is_convex = kernel.kind != SIGMOID and not (kernel.kind == POLYNOMIAL and kernel.coef0 < 0)
 
-    def solver(duals: Dual, starts: np.ndarray) -> Solutions:
-        found = solve(gram, duals, starts, goal, model.shrinking, is_convex)
-        if model.verbose:
-            for size, gap, steps in zip(np.diff(starts), found.gaps, found.steps, strict=True):
-                print(f"[SMO] {size} rows, {steps} iterations, gap {gap:.3g}")
-        return found
-
     bounds = np.zeros(len(X))
     bounds[rows] = model.C * weights[rows]
-    found = pose(solver, np.minimum(bounds, ceiling))
-    gram = None  # its cache is freed before the support vectors are copied
+    found = pose(partial(_solve, model, gram, goal, is_convex), np.minimum(bounds, ceiling))
+    del gram  # and its cache, before the support vectors are copied
     if not (np.isfinite(found.coefs).all() and np.isfinite(found.solutions.intercepts).all()):
         raise ValueError(_NOT_FINITE)
     _store(model, X, kernel, found)
     was_capped = np.any((abs(found.coefs).max(axis=0) >= ceiling) & (bounds[found.support] > ceiling))
     _report(model, _shortfall(model, found.solutions, goal, ceiling if was_capped else None))
+
+
+def _solve(model: Any, gram: Gram, goal: Goal, is_convex: bool, duals: Dual, starts: np.ndarray) -> Solutions:
+    found = solve(gram, duals, starts, goal, model.shrinking, is_convex)
+    if model.verbose:
+        for size, gap, steps in zip(np.diff(starts), found.gaps, found.steps, strict=True):
+            print(f"[SMO] {size} rows, {steps} iterations, gap {gap:.3g}")
+    return found
 
 
 def _gamma(model: Any, X: np.ndarray) -> float:
@@ -98,7 +100,7 @@ def _shortfall(model: Any, found: Solutions, goal: Goal, ceiling: float | None) 
     ran_out = np.any(found.steps[is_short] >= goal.most_steps)
     if ran_out and model.max_iter >= 0:
         return f"Solver terminated early (max_iter={model.max_iter}).  {_ADVICE}"
-    if model.C == np.inf and (ceiling or ran_out):
+    if np.inf == model.C and (ceiling or ran_out):
         verb = "separated" if hasattr(model, "class_weight_") else "fitted within epsilon"
         outcome = f"This is the soft margin at C={ceiling:.3g}" if ceiling else "The solver gave up"
         return (

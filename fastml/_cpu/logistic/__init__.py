@@ -7,148 +7,106 @@ from typing import Any
 import numpy as np
 
 from fastml._backends import REST
-from fastml._cpu.logistic.curvature import Sampling, find_reaches, sum_grams, sum_moments
+from fastml._cpu.logistic.curvature import Curvatures, Sampling, sum_grams
 from fastml._cpu.logistic.lasso import lasso
-from fastml._cpu.logistic.loss import Sigmoid, Softmax, evaluate
-from fastml._cpu.logistic.rows import Dense, Rows, Sparse
-from fastml._cpu.passes import typical_row
-from fastml._cpu.target import LANES_64, ROWS
-from fastml._cpu.tiles import aligned_empty, frozen
+from fastml._cpu.logistic.layout import SPARSE_ENTRY_COST, dense_layout, padded, sparse_layout, tiled_width
+from fastml._cpu.logistic.loss import ROWS_PER_BLOCK, link_for, merge, sweep
+from fastml._cpu.logistic.rows import Dense, Rows
+from fastml._cpu.target import LANES_64
+from fastml._cpu.tiles import aligned_empty
 from fastml._runtime.tasks import count_chunks
 
 __all__ = ["lasso", "prepare"]
 
-_ROWS_PER_BLOCK = 48  # whole tiles, and whole vectors
-_COST_PER_CHUNK = 1 << 21
-_MOST_CHUNKS = 128
+_ROW_COST, _COST_PER_CHUNK = 200, 1 << 21
+_MOST_CHUNKS, _MOST_GRAM_CHUNKS = 128, 32
 _ENTRIES_PER_SUM = 16  # that a chunk adds to each of its partial sums, so that merging them costs little
 _MOST_GRAM_VALUES = 1 << 22  # in partial sums
-# In the time of one multiply-add in a tile:
-_DENSE_ENTRY_COST, _SPARSE_ENTRY_COST, _ROW_COST = 20, 40, 200
 
 
 class Examples:
     def __init__(
         self, X: Any, labels: np.ndarray, weights: np.ndarray, n_scores: int, constant: float, may_centre: bool
     ) -> None:
-        (n_rows, n_features), self._weights, self._constant = X.shape, weights, constant
-        self._size, self._rows = n_features + 1, None
-        lanes, self._width = _padded(n_scores, LANES_64), _padded(_padded(n_features + 1, ROWS), LANES_64)
-        if isinstance(X, np.ndarray):
-            self.centre = typical_row(X) if may_centre else np.zeros(n_features)
-            self._rows: Rows = Dense(frozen(X), self.centre, constant)
-            n_entries, entry_cost = X.size, _DENSE_ENTRY_COST + 2 * _padded(n_scores, 16) * (n_scores > 1)
-            self.row_cost = self._size * (self._size / 2 + _DENSE_ENTRY_COST)
-            self._block_width, self._shape = self._width, (self._width, lanes)
-        else:
-            X, self.centre = _centre_full_columns(X) if may_centre else (X, np.zeros(n_features))
-            columns, starts = X.indices.astype(np.int32, copy=False), X.indptr.astype(np.int64)
-            self._rows = Sparse(frozen(np.ascontiguousarray(X.data)), frozen(np.ascontiguousarray(columns)), starts, n_features, constant)
-            n_entries, entry_cost = X.nnz, _SPARSE_ENTRY_COST * (1 + n_scores / 4)
-            self.row_cost = _SPARSE_ENTRY_COST / 2 * (np.square(np.diff(starts) + 1.0).mean())
-            self._block_width, self._shape = 0, (self._size, n_scores)
-        self.pass_cost = n_entries * entry_cost + n_rows * _ROW_COST * (1 + n_scores / 2)
-        n_chunks = min(self.pass_cost // _COST_PER_CHUNK, n_entries // (_ENTRIES_PER_SUM * self._size), _MOST_CHUNKS)
-        n_chunks = max(n_chunks, 2 if self.pass_cost > 4 * _COST_PER_CHUNK else 1)
-        self._chunk_size = _padded(count_chunks(n_rows, 1 << int(math.log2(n_chunks))), _ROWS_PER_BLOCK)
-        self._n_chunks = count_chunks(n_rows, self._chunk_size)
-
-        spare = (0, -n_rows % _ROWS_PER_BLOCK)
-        chances = np.empty((max(n_scores, 2), n_rows + spare[1]))
-        self._link: Sigmoid | Softmax
-        if n_scores == 1:
-            signs, padded_weights = np.zeros((2, chances.shape[1]))
-            signs[:n_rows], padded_weights[:n_rows] = 2 * labels - 1, weights
-            self._link = Sigmoid(signs, padded_weights, chances)
-            self._shape, self._scores_shape = self._shape[:1], (_ROWS_PER_BLOCK,)
-        else:
-            self._link = Softmax(labels, weights, chances, np.where(np.arange(lanes) < n_scores, 0.0, -np.inf))
-            self._scores_shape = _ROWS_PER_BLOCK, lanes
-        self._chances = chances[:, :n_rows]
-        self._gradients = aligned_empty((self._n_chunks, *self._shape), float)
+        layout = (dense_layout if isinstance(X, np.ndarray) else sparse_layout)(X, n_scores, constant, may_centre)
+        self._layout, self._link = layout, link_for(labels, weights, n_scores)
+        self._labels, self._weights, self._size, self._n_scores = labels, weights, X.shape[1] + 1, n_scores
+        self.centre, self.row_cost = layout.centre, layout.row_cost
+        self.pass_cost = layout.n_entries * layout.entry_cost + len(labels) * _ROW_COST * (1 + n_scores / 2)
+        n_chunks = _power_of_two(
+            self.pass_cost / _COST_PER_CHUNK, max(2, layout.n_entries / (_ENTRIES_PER_SUM * self._size)), _MOST_CHUNKS
+        )
+        self._chunk_size = padded(count_chunks(len(labels), n_chunks), ROWS_PER_BLOCK)
+        self._partial_sums = aligned_empty((count_chunks(len(labels), self._chunk_size), *layout.shape), float)
+        self._parameters = aligned_empty(layout.shape, float)
+        self._parameters.fill(0)
 
     def evaluate(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        padded, losses = parameters.reshape(self._shape) if parameters.size == math.prod(self._shape) else None, np.empty(self._n_chunks)
-        if padded is None:
-            padded = np.zeros(self._shape)
-            padded.reshape(len(padded), -1)[: self._size, : parameters.shape[1]] = parameters
-        shapes = (_ROWS_PER_BLOCK, self._block_width), self._scores_shape
-        self._gradients.fill(0)
-        evaluate(self._n_chunks, self._chunk_size, len(self._weights), self._rows, self._link, shapes, padded, losses, self._gradients)
-        return losses.sum(), self._gradients.reshape(self._n_chunks, len(padded), -1)[:, : self._size, : parameters.shape[1]].sum(axis=0)
+        return self._sweep(self._layout.rows, self._link, parameters)
 
-    def moments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        spreads = self._chances * (1 - self._chances)
-        totals = spreads @ self._weights
-        return (totals[:1] if len(totals) == 2 else totals), *self._moments(self._weights * spreads.sum(axis=0))
+    def _sweep(self, rows: Rows, link: Any, parameters: np.ndarray | float) -> tuple[float, np.ndarray]:
+        n_chunks, height = self._partial_sums.shape[:2]
+        self._parameters.reshape(height, -1)[: self._size, : self._n_scores] = parameters
+        scores_shape = (ROWS_PER_BLOCK, padded(self._n_scores, LANES_64))[: self._parameters.ndim]
+        shapes, losses = ((ROWS_PER_BLOCK, self._layout.block_width), scores_shape), np.empty(n_chunks)
+        sweep(
+            n_chunks,
+            self._chunk_size,
+            len(self._labels),
+            rows,
+            link,
+            shapes,
+            self._parameters,
+            losses,
+            self._partial_sums,
+        )
+        return losses.sum(), merge(self._partial_sums.reshape(n_chunks, height, -1), self._size, self._n_scores)
 
-    def _moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        parts = np.zeros((self._n_chunks, 2, _padded(self._size, 8) + 8))
-        sum_moments(self._n_chunks, self._chunk_size, self._rows, weights, parts)
-        means, squares = parts.sum(axis=0)[:, : self._size] / (weights.sum() + 1e-300)
-        means[-1], squares[-1] = self._constant, self._constant**2
-        return means, squares
+    def with_features(self, features: np.ndarray) -> "Examples":
+        assert isinstance(self._layout.rows, Dense)
+        X, centre, constant, _ = self._layout.rows
+        narrow = X.take(features, axis=1) - centre[features]
+        return Examples(narrow, self._labels, self._weights, self._n_scores, constant, may_centre=False)
+
+    def moments(self, power: int) -> np.ndarray:
+        return self._sweep(self._layout.rows._replace(is_squared=power == 2), self._curvatures, 0.0)[1]
 
     @functools.cached_property
-    def _reaches(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's squared length in standard units, and the units. A sample must not miss a rare feature."""
-        squares, reaches = self._moments(self._weights)[1], np.empty(len(self._weights))
-        find_reaches(self._n_chunks, self._chunk_size, self._rows, 1 / np.maximum(squares, 1e-300), reaches)
-        return reaches, squares
+    def _curvatures(self) -> Curvatures:
+        return Curvatures(self._weights, self._link.chances, np.empty((self._n_scores, len(self._weights))))
 
-    def grams(self, pairs: np.ndarray, n_rows: int) -> np.ndarray:
-        weights, n_pairs = self._weights, len(pairs)
-        if pairs[0, 0] == REST:
-            weights = weights * (1 - np.einsum("ki,ki->i", self._chances, self._chances)).clip(0) / len(self._chances)
-        is_sampled = n_rows * 2 < len(weights) * (1 if pairs[0, 1] == REST else len(self._chances) - 1)
-        if is_sampled:
-            reaches, units = self._reaches
-            strides = _totals(pairs, self._chances, weights * reaches) / n_rows
-        else:
-            reaches, strides = np.ones(len(weights)), np.zeros(n_pairs)
-        cost = min(n_rows, len(weights)) * self.row_cost + len(weights) * _SPARSE_ENTRY_COST
-        n_parts = min(cost // (4 * _COST_PER_CHUNK), 32 // n_pairs, max(2, _MOST_GRAM_VALUES // self._width**2))
-        n_parts = 1 << int(math.log2(max(n_parts, 1)))
-        parts = np.zeros((n_parts, n_pairs, self._width, self._width))
-        sampling = Sampling(pairs, strides, reaches, weights, self._link.chances)
-        sum_grams(n_parts * n_pairs, count_chunks(len(weights), n_parts), self._rows, sampling, self._block_width, parts)
-        grams = (parts.sum(axis=0) if n_parts > 1 else parts[0])[:, : self._size, : self._size]
-        if is_sampled:  # a feature that the sample has missed may still have about this much
-            diagonals = np.einsum("pjj->pj", grams)
-            np.maximum(diagonals, _MISSED_SHARE * strides[:, None] * units / n_pairs, out=diagonals)
-        return grams
+    def grams(self, pairs: np.ndarray, n_rows: int, penalties: np.ndarray) -> np.ndarray:
+        rates, reaches = self._leverages(pairs, n_rows, penalties) if n_rows else (np.empty(0), np.empty((0, 0)))
+        n_all, width = len(self._labels), tiled_width(self._size)
+        cost = min(n_rows or n_all, n_all) * self.row_cost + n_all * SPARSE_ENTRY_COST
+        n_parts = _power_of_two(
+            cost / (4 * _COST_PER_CHUNK), _MOST_GRAM_CHUNKS / len(pairs), max(2, _MOST_GRAM_VALUES / width**2)
+        )
+        sampling, parts = (
+            Sampling(pairs, rates, reaches, self._weights, self._link.chances),
+            np.zeros((n_parts, len(pairs), width, width)),
+        )
+        sum_grams(
+            n_parts * len(pairs),
+            count_chunks(n_all, n_parts),
+            self._layout.rows,
+            sampling,
+            self._layout.block_width,
+            parts,
+        )
+        return (parts.sum(axis=0) if n_parts > 1 else parts[0])[:, : self._size, : self._size]
 
-
-def _totals(pairs: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each pair, the total curvature of whichever class has less."""
-    if pairs[0, 0] == REST:
-        return weights.sum(keepdims=True)
-    totals = (chances @ weights - np.einsum("ki,ki,i->k", chances, chances, weights)).clip(0)
-    return totals[pairs[:, 0]] if pairs[0, 1] == REST else totals[pairs].min(axis=1)
+    def _leverages(self, pairs: np.ndarray, n_rows: int, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        diagonals = self.moments(2)
+        inverses = 1 / np.maximum(diagonals + penalties, 1e-300)
+        self._sweep(self._layout.rows._replace(is_squared=True), self._curvatures, inverses)
+        classes_per_pair = 1 if self._n_scores == 1 or pairs[0, 1] == REST else 2
+        return n_rows / classes_per_pair / np.maximum((diagonals * inverses).sum(axis=0), 1), self._curvatures.scores
 
 
-def _padded(count: int, multiple: int) -> int:
-    return count_chunks(count, multiple) * multiple
+def _power_of_two(*limits: float) -> int:
+    """The largest within the limits, as that many chunks share out evenly on most machines."""
+    return 1 << int(math.log2(max(min(limits), 1)))
 
 
-def _centre_full_columns(X: Any) -> tuple[Any, np.ndarray]:
-    """Only a column with no zeros can be far from the origin, and centring it fills nothing in."""
-    centre, candidates = np.zeros(X.shape[1]), X.indices[X.indptr[0] : X.indptr[1]]
-    for row in range(0, X.shape[0], X.shape[0] // 8 + 1):
-        candidates = np.intersect1d(candidates, X.indices[X.indptr[row] : X.indptr[row + 1]])
-        if not len(candidates):
-            return X, centre
-    columns = X[:, candidates].tocsc()
-    columns.sum_duplicates()
-    is_full = np.diff(columns.indptr) == X.shape[0]
-    if not is_full.any():
-        return X, centre
-    centre[candidates[is_full]] = columns.data[columns.indptr[:-1][is_full] + X.shape[0] // 2]
-    X = X.astype(np.float64)
-    X.sum_duplicates()
-    X.data -= centre[X.indices]
-    return X, centre
-
-
-_MISSED_SHARE = 0.1
 prepare = Examples

@@ -5,20 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backends import REST
-from fastml._cpu.logistic.rows import Rows, add_gram, add_moments, scaled_square
+from fastml._cpu.logistic.rows import Rows, add_gram
 from fastml._cpu.simd import zeroed_scratch
 from fastml._cpu.tiles import chunk_range
 from fastml._runtime.tasks import Task
 
 _ROWS_PER_BLOCK = 64
+_GOLDEN_RATIO = 1.6180339887  # staggers the pairs' samples
 
 
 class Sampling(NamedTuple):
-    """A row is taken whenever the running sum of curvature times reach passes a multiple of the pair's stride."""
+    """A row's *leverage* is its share of the Hessian's diagonal: its curvature times its reach.
+
+    It is taken with a chance in proportion to that, so a sample misses neither a rare feature nor an outlier.
+    """
 
     pairs: np.ndarray
-    strides: np.ndarray  # or 0, to take every row
-    reaches: np.ndarray  # [row]: how unusual it is
+    rates: np.ndarray  # [score]: chance for each unit of leverage, or none to take every row
+    reaches: np.ndarray  # [score, row]
     weights: np.ndarray
     chances: np.ndarray  # [class, row]
 
@@ -26,34 +30,45 @@ class Sampling(NamedTuple):
 @Task
 def sum_grams(chunk: int, size: int, rows: Rows, sampling: Sampling, block_width: int, grams: np.ndarray) -> None:
     """`grams` are [part of the rows, pair], and only their upper triangles count."""
-    part, pair = chunk // len(sampling.pairs), chunk % len(sampling.pairs)
-    start, stop = chunk_range(part, size, len(sampling.reaches))
-    first, second, stride = sampling.pairs[pair, 0], sampling.pairs[pair, 1], sampling.strides[pair]
-    block, weights = zeroed_scratch((_ROWS_PER_BLOCK, block_width)), zeroed_scratch((_ROWS_PER_BLOCK,))
-    taken, count, credit = np.empty(_ROWS_PER_BLOCK, np.int64), 0, stride / 2
+    pairs, rates, reaches, weights, chances = sampling
+    part, pair = chunk // len(pairs), chunk % len(pairs)
+    (start, stop), first, second = chunk_range(part, size, len(weights)), pairs[pair, 0], pairs[pair, 1]
+    block, scales = zeroed_scratch((_ROWS_PER_BLOCK, block_width)), zeroed_scratch((_ROWS_PER_BLOCK,))
+    taken, count, credit = np.empty(_ROWS_PER_BLOCK, np.int64), 0, chunk * _GOLDEN_RATIO % 1
     for row in range(start, stop):
-        curvature = sampling.weights[row]
-        if first != REST:
-            chance = sampling.chances[first, row]
-            curvature *= chance * (1 - chance if second == REST else sampling.chances[second, row])
-        credit += min(curvature * sampling.reaches[row], stride)
-        if credit >= stride and curvature > 0:
-            taken[count], weights[count] = row, max(curvature, stride / sampling.reaches[row])
-            count, credit = count + 1, credit - stride
+        curvature = (
+            weights[row] * chances[first, row] * (1 - chances[first, row] if second == REST else chances[second, row])
+        )
+        share = 1.0
+        if len(rates):
+            reach = rates[first] * reaches[first, row]
+            share = min(
+                curvature * (reach + rates[second] * reaches[second, row] if 0 <= second < len(rates) else reach), 1.0
+            )
+        credit += share
+        if credit >= 1 and curvature > 0:
+            taken[count], scales[count] = row, curvature / share
+            count += 1
+        credit -= credit >= 1
         if count == _ROWS_PER_BLOCK or row == stop - 1:
-            add_gram(rows, taken[:count], weights, block, grams[part, pair])
+            add_gram(rows, taken[:count], scales, block, grams[part, pair])
             count = 0
 
 
-@Task
-def sum_moments(chunk: int, size: int, rows: Rows, weights: np.ndarray, moments: np.ndarray) -> None:
-    start, stop = chunk_range(chunk, size, len(weights))
-    for row in range(start, stop):
-        add_moments(rows, row, weights[row], moments[chunk, 0], moments[chunk, 1])
+class Curvatures(NamedTuple):
+    """In place of a loss, this makes a pass give out its scores, and sum the rows by their curvature in each."""
 
+    weights: np.ndarray
+    chances: np.ndarray
+    scores: np.ndarray  # [score, row]
 
-@Task
-def find_reaches(chunk: int, size: int, rows: Rows, scales: np.ndarray, reaches: np.ndarray) -> None:
-    start, stop = chunk_range(chunk, size, len(reaches))
-    for row in range(start, stop):
-        reaches[row] = 1 + scaled_square(rows, row, scales)
+    def to_errors(self, first: int, count: int, scores: np.ndarray) -> float:
+        for k in range(len(self.scores)):
+            for i in range(count):
+                chance = self.chances[k, first + i]
+                curvature = self.weights[first + i] * chance * (1 - chance)
+                if scores.ndim == 1:
+                    self.scores[k, first + i], scores[i] = scores[i], curvature
+                else:
+                    self.scores[k, first + i], scores[i, k] = scores[i, k], curvature
+        return 0.0

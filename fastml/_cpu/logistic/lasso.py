@@ -13,19 +13,27 @@ _SHARE_LEFT = 1e-6  # of the first sweep's gain, below which a sweep ends the se
 
 
 def lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    point, slopes, first_gain = start.copy(), gradient.copy(), np.zeros(2)
+    point, slopes, gains = start.copy(), gradient.copy(), np.zeros(2)
     scratch = np.empty_like(hessian), np.empty((3, len(start))), np.empty(len(start), np.int64)
     for _ in range(_MOST_ROUNDS):
-        _improve(1, hessian, penalties, point, slopes, scratch, first_gain)
-        if first_gain[1] <= _SHARE_LEFT * first_gain[0]:
+        _improve(1, hessian, penalties, point, slopes, scratch, gains)
+        if gains[1] <= _SHARE_LEFT * gains[0]:
             break
     return point
 
 
 @Task
-def _improve(_: int, hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes: np.ndarray, scratch: tuple, gains: np.ndarray) -> None:
+def _improve(
+    chunk: int,
+    hessian: np.ndarray,
+    penalties: np.ndarray,
+    point: np.ndarray,
+    slopes: np.ndarray,
+    scratch: tuple,
+    gains: np.ndarray,
+) -> None:
     """`gains` are those of the best sweep so far, and of the sweep that follows this round's Newton step."""
-    for sweep in range(_SWEEPS_PER_ROUND):
+    for _ in range(_SWEEPS_PER_ROUND):
         gains[0] = max(gains[0], _sweep(hessian, penalties, point, slopes))
     _settle(hessian, penalties, point, slopes, scratch)
     gains[1] = _sweep(hessian, penalties, point, slopes)
@@ -47,7 +55,12 @@ def _sweep(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes
 @helper
 def _settle(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes: np.ndarray, scratch: tuple) -> None:
     """Newton's step for the variables that are not zero. Each that would change its sign stays at zero."""
-    factor, (pulls, step, reached), support, size = scratch[0], (scratch[1][0], scratch[1][1], scratch[1][2]), scratch[2], 0
+    factor, (pulls, step, reached), support, size = (
+        scratch[0],
+        (scratch[1][0], scratch[1][1], scratch[1][2]),
+        scratch[2],
+        0,
+    )
     for j in range(len(point)):
         if point[j] != 0 or penalties[j] == 0:
             support[size], reached[size] = j, point[j]

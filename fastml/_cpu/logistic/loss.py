@@ -6,12 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.logistic.rows import Rows, add_gradient, find_scores
-from fastml._cpu.simd import exp_to_one, filled, lane_sum, largest, load, multiply_add, rough_log, store, where_less, zeroed_scratch
+from fastml._cpu.passes import FEWEST_VALUES
+from fastml._cpu.simd import (
+    exp_to_one,
+    filled,
+    lane_sum,
+    largest,
+    load,
+    multiply_add,
+    rough_log,
+    store,
+    where_less,
+    zeroed_scratch,
+)
 from fastml._cpu.target import LANES_64
-from fastml._cpu.tiles import chunk_range
+from fastml._cpu.tiles import chunk_range, rows_per_chunk
 from fastml._runtime.compiler import method
-from fastml._runtime.tasks import Task
+from fastml._runtime.tasks import Task, count_chunks
 
+ROWS_PER_BLOCK = 48  # whole tiles, and whole vectors
 _to_errors = method("to_errors")
 
 
@@ -65,16 +78,56 @@ class Softmax(NamedTuple):
         return loss
 
 
+def link_for(labels: np.ndarray, weights: np.ndarray, n_scores: int) -> Sigmoid | Softmax:
+    if n_scores > 1:
+        is_class = np.arange(count_chunks(n_scores, LANES_64) * LANES_64) < n_scores
+        return Softmax(labels, weights, np.empty((n_scores, len(labels))), np.where(is_class, 0.0, -np.inf))
+    arrays = np.zeros((4, count_chunks(len(labels), LANES_64) * LANES_64))
+    arrays[0, : len(labels)], arrays[1, : len(labels)] = 2 * labels - 1, weights
+    return Sigmoid(arrays[0], arrays[1], arrays[2:])
+
+
 @Task
-def evaluate(
-    chunk: int, size: int, n_rows: int, rows: Rows, link: Sigmoid | Softmax, shapes: tuple, parameters: np.ndarray, losses: np.ndarray, gradients: np.ndarray
+def sweep(
+    chunk: int,
+    size: int,
+    n_rows: int,
+    rows: Rows,
+    link: Sigmoid | Softmax,
+    shapes: tuple,
+    parameters: np.ndarray,
+    losses: np.ndarray,
+    gradients: np.ndarray,
 ) -> None:
     """`shapes` are those of a block and of its scores."""
     start, stop = chunk_range(chunk, size, n_rows)
     block, scores, gradient, loss = zeroed_scratch(shapes[0]), zeroed_scratch(shapes[1]), gradients[chunk], 0.0
+    flat = gradient.flat
+    for place in range(gradient.size):
+        flat[place] = 0.0
     for first in range(start, stop, len(scores)):
         count = min(len(scores), stop - first)
         find_scores(rows, first, count, block, parameters, scores)
         loss += _to_errors(link, first, count, scores)
         add_gradient(rows, first, count, block, scores, gradient)
     losses[chunk] = loss
+
+
+def merge(parts: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The sum over the first axis, without the padding."""
+    if parts.size < FEWEST_VALUES:
+        return parts[:, :height, :width].sum(axis=0)
+    total, size = np.empty((height, width)), rows_per_chunk(len(parts) * width)
+    _merge(count_chunks(height, size), size, parts, total)
+    return total
+
+
+@Task
+def _merge(chunk: int, size: int, parts: np.ndarray, total: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, size, len(total))
+    for row in range(start, stop):
+        for column in range(total.shape[1]):
+            value = 0.0
+            for part in range(len(parts)):
+                value += parts[part, row, column]
+            total[row, column] = value

@@ -12,12 +12,10 @@ from fastml._cpu.cholesky import dot, subtract_multiple
 from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import TILE_ROWS, scatter
-from fastml._runtime.compiler import inlined, method, reordered
+from fastml._runtime.compiler import inlined, method
 
 find_scores = method("find_scores")
 add_gradient = method("add_gradient")
-add_moments = method("add_moments")
-scaled_square = method("scaled_square")
 add_gram = method("add_gram")
 
 
@@ -27,8 +25,11 @@ class Dense(NamedTuple):
     X: np.ndarray
     centre: np.ndarray
     constant: float
+    is_squared: bool = False  # whether scores and gradients take the square of each entry
 
-    def find_scores(self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray) -> None:
+    def find_scores(
+        self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray
+    ) -> None:
         for i in range(count):
             _centre_row(self, first + i, 1.0, block[i])
         if scores.ndim == 1:
@@ -58,15 +59,6 @@ class Dense(NamedTuple):
                         total = _add_across(total, (block, i, feature, load(errors, (i, lane))))
                     _add_to(total, (gradient, feature, lane))
 
-    def add_moments(self, row: int, weight: float, sums: np.ndarray, squares: np.ndarray) -> None:
-        for feature in range(len(self.centre)):
-            value = self.X[row, feature] - self.centre[feature]
-            sums[feature] += weight * value
-            squares[feature] += weight * value * value
-
-    def scaled_square(self, row: int, scales: np.ndarray) -> float:
-        return _scaled_square(self.X[row], self.centre, scales)
-
     def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
         for i in range(len(rows)):
             _centre_row(self, rows[i], np.sqrt(weights[i]), block[i])
@@ -82,16 +74,13 @@ class Dense(NamedTuple):
 @inlined
 def _centre_row(dense: Dense, row: int, scale: float, out: np.ndarray) -> None:
     for feature in range(len(dense.centre)):
-        out[feature] = scale * (dense.X[row, feature] - dense.centre[feature])
-    out[len(dense.centre)] = scale * dense.constant
+        out[feature] = scale * _entry(dense, dense.X[row, feature] - dense.centre[feature])
+    out[len(dense.centre)] = scale * _entry(dense, dense.constant)
 
 
-@reordered
-def _scaled_square(x: np.ndarray, centre: np.ndarray, scales: np.ndarray) -> float:
-    total = 0.0
-    for feature in range(len(x)):
-        total += (x[feature] - centre[feature]) ** 2 * scales[feature]
-    return total
+@inlined
+def _entry(rows: "Rows", value: float) -> float:
+    return np.float64(value) * value if rows.is_squared else value
 
 
 @row_by_row
@@ -116,57 +105,53 @@ def _add_to(total: Block, r: int, shared: tuple) -> None:
 
 
 class Sparse(NamedTuple):
-    """A row may list its columns in any order, and more than once."""
+    """A row may list its columns in any order, and more than once.
+
+    Parameters and gradients are padded only to whole registers, so spare lanes may run on into the next feature.
+    """
 
     values: np.ndarray
     columns: np.ndarray
     starts: np.ndarray
     n_features: int
     constant: float
+    is_squared: bool = False
 
-    def find_scores(self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray) -> None:
+    def find_scores(
+        self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray
+    ) -> None:
         for i in range(count):
             start, stop = self.starts[first + i], self.starts[first + i + 1]
             if scores.ndim == 1:
-                total = self.constant * parameters[self.n_features]
+                total = _entry(self, self.constant) * parameters[self.n_features]
                 for entry in range(start, stop):
-                    total += self.values[entry] * parameters[self.columns[entry]]
+                    total += _entry(self, self.values[entry]) * parameters[self.columns[entry]]
                 scores[i] = total
             else:
-                for k in range(parameters.shape[1]):
-                    scores[i, k] = self.constant * parameters[self.n_features, k]
-                for entry in range(start, stop):
-                    value, column = self.values[entry], self.columns[entry]
-                    for k in range(parameters.shape[1]):
-                        scores[i, k] += value * parameters[column, k]
+                for lane in range(0, scores.shape[1], LANES_64):
+                    totals = load(parameters, (self.n_features, lane)) * _entry(self, self.constant)
+                    for entry in range(start, stop):
+                        totals = multiply_add(
+                            load(parameters, (self.columns[entry], lane)), _entry(self, self.values[entry]), totals
+                        )
+                    store(scores, (i, lane), totals)
 
     def add_gradient(self, first: int, count: int, block: np.ndarray, errors: np.ndarray, gradient: np.ndarray) -> None:
         for i in range(count):
             start, stop = self.starts[first + i], self.starts[first + i + 1]
             if errors.ndim == 1:
                 error = errors[i]
-                gradient[self.n_features] += self.constant * error
+                gradient[self.n_features] += _entry(self, self.constant) * error
                 for entry in range(start, stop):
-                    gradient[self.columns[entry]] += self.values[entry] * error
+                    gradient[self.columns[entry]] += _entry(self, self.values[entry]) * error
             else:
-                for k in range(gradient.shape[1]):
-                    gradient[self.n_features, k] += self.constant * errors[i, k]
-                for entry in range(start, stop):
-                    value, column = self.values[entry], self.columns[entry]
-                    for k in range(gradient.shape[1]):
-                        gradient[column, k] += value * errors[i, k]
-
-    def add_moments(self, row: int, weight: float, sums: np.ndarray, squares: np.ndarray) -> None:
-        for entry in range(self.starts[row], self.starts[row + 1]):
-            value, column = np.float64(self.values[entry]), self.columns[entry]
-            sums[column] += weight * value
-            squares[column] += weight * value * value
-
-    def scaled_square(self, row: int, scales: np.ndarray) -> float:
-        total = 0.0
-        for entry in range(self.starts[row], self.starts[row + 1]):
-            total += np.float64(self.values[entry]) ** 2 * scales[self.columns[entry]]
-        return total
+                for k in range(gradient.shape[1], errors.shape[1]):
+                    errors[i, k] = 0.0
+                for lane in range(0, errors.shape[1], LANES_64):
+                    row = load(errors, (i, lane))
+                    _add_to(row * _entry(self, self.constant), (gradient, self.n_features, lane))
+                    for entry in range(start, stop):
+                        _add_to(row * _entry(self, self.values[entry]), (gradient, self.columns[entry], lane))
 
     def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
         for i in range(len(rows)):

@@ -21,7 +21,6 @@ from fastml._cpu.simd.arithmetic import (
 from fastml._cpu.simd.blocks import Block
 from fastml._cpu.simd.lists import append, load_at
 from fastml._cpu.simd.memory import (
-    zeroed_scratch,
     array_at,
     load,
     load_word,
@@ -30,12 +29,12 @@ from fastml._cpu.simd.memory import (
     spread,
     store,
     take_rows,
+    zeroed_scratch,
 )
 from fastml._cpu.simd.scalars import bit_count, bit_length, choose, lowest_bit, product_error
 
 __all__ = [
     "Block",
-    "zeroed_scratch",
     "append",
     "array_at",
     "as_float64",
@@ -65,4 +64,5 @@ __all__ = [
     "where_less",
     "widen",
     "zero_sums",
+    "zeroed_scratch",
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backends import PRECOMPUTED, Dual, Goal
-from fastml._cpu.simd import zeroed_scratch, filled, load, multiply_add, smallest, store, where_less
+from fastml._cpu.simd import filled, load, multiply_add, smallest, store, where_less, zeroed_scratch
 from fastml._cpu.svm.bench import (
     NOT_CACHED,
     Bench,
@@ -88,9 +88,7 @@ def descend_each(
         width = (b - a + LANES_64 - 1) // LANES_64 * LANES_64
         bench = Bench(dual, goal.epsilon, width, vectors[0], vectors[1], vectors[2], vectors[3], source, cache)
         n_free = _lay_out(bench, scratch.is_filled)
-        steps[problem], spent = _descend(
-            bench, goal, steps[problem], n_free, space
-        )
+        steps[problem], spent = _descend(bench, goal, steps[problem], n_free, space)
         work += spent + width * (n_features + _PRODUCTS_PER_SCAN) // _PRODUCTS_PER_SCAN * cache.n_computed[0]
         for t in range(b - a):
             dual.residuals[t] = bench.residuals[t]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._backends import Kernel
-from fastml._cpu.simd import zeroed_scratch, filled, load, multiply_add, store
+from fastml._cpu.simd import filled, load, multiply_add, store, zeroed_scratch
 from fastml._cpu.svm.values import Bands, Panels, empty_bands, pack_band, pack_panel, store_tiles
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, rows_per_chunk

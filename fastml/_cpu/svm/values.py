@@ -1,4 +1,4 @@
-"""Kernel values, a tile at a time: a band of `ROWS` rows against a panel of others, with the kernel's function fused in.
+"""Kernel values, a tile at a time: a band of `ROWS` rows against a panel of others, with the function fused in.
 
 A *band* lists only the features in which one of its rows is off the centre, as the others add nothing to a dot product.
 Indicator columns thus cost next to nothing. Rows are centred as they are packed, so the data itself is never copied.
