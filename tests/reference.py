@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import log_softmax, xlogy
 
 
 def reduced_distances(X, Y, p=2):
@@ -80,3 +80,32 @@ def leaf_of(structure, row):
         goes_left = structure.missing_go_to_left[node] if np.isnan(value) else value <= structure.threshold[node]
         node = (structure.children_left if goes_left else structure.children_right)[node]
     return node
+
+
+def kernel_matrix(A, B, kernel, gamma, coef0=0.0, degree=3):
+    if kernel == "rbf":
+        return np.exp(-gamma * ((A[:, None] - B) ** 2).sum(axis=2))
+    dots = A @ B.T
+    if kernel == "linear":
+        return dots
+    return (gamma * dots + coef0) ** degree if kernel == "poly" else np.tanh(gamma * dots + coef0)
+
+
+def dual_objective(K, y, coefs, epsilon):
+    return y @ coefs - coefs @ K @ coefs / 2 - epsilon * abs(coefs).sum()
+
+
+def kkt_violation(K, y, coefs, intercept, lower, upper, epsilon):
+    """The most that any one coefficient would gain for a unit's move."""
+    errors = y - K @ coefs - intercept
+    to_rise = (errors - np.where(coefs >= 0, epsilon, -epsilon))[coefs < upper]
+    to_fall = (-errors - np.where(coefs <= 0, epsilon, -epsilon))[coefs > lower]
+    return max(to_rise.max(initial=0), to_fall.max(initial=0))
+
+
+def log_loss_and_errors(scores, labels, weights):
+    """Scores are [row, 1] for two classes. The errors are the loss's derivatives in them."""
+    full = np.c_[np.zeros(len(scores)), scores] if scores.shape[1] == 1 else scores
+    logs = log_softmax(full, axis=1)
+    errors = weights[:, None] * (np.exp(logs) - np.eye(full.shape[1])[labels])
+    return -weights @ logs[np.arange(len(labels)), labels], errors[:, -scores.shape[1] :]

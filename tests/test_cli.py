@@ -2,8 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
-from fastml import ensemble, tree
+from fastml import ensemble, linear_model, svm, tree
 from fastml._cli import cases, compare, main
 from fastml._cpu.target import TARGET
 from fastml._runtime.cache import KernelCache
@@ -21,9 +22,9 @@ def test_info(capsys):
 
 
 def test_compare_agrees_on_the_bundled_data(monkeypatch, capsys):
-    monkeypatch.setattr(compare, "cases", lambda: itertools.islice(cases.cases(), 6))
+    monkeypatch.setattr(compare, "cases", lambda: itertools.islice(cases.cases(), 8))
     assert main(["compare"]) == 0
-    assert "6 of 6 answers agree" in capsys.readouterr().out
+    assert "8 of 8 answers agree" in capsys.readouterr().out
 
 
 def test_compare_fails_if_an_answer_differs(monkeypatch, capsys):
@@ -79,6 +80,15 @@ def new_signatures():
         ensemble.BaggingClassifier(tree.ExtraTreeClassifier(ccp_alpha=0.01), 40, oob_score=True).fit(X, y).predict(X)
         tree.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
         ensemble.RandomForestRegressor(2).fit(X, y).decision_path(X)
+        for kernel in "linear", "rbf":
+            svm.SVC(kernel=kernel, degree=np.int8(2), coef0=1, max_iter=np.int32(99)).fit(X, y).predict(X)
+            svm.SVR(kernel=kernel, gamma=1, epsilon=0).fit(X, y, np.ones(40, "f4")).predict(X[:1])
+        linear_model.LogisticRegression(l1_ratio=1, solver="saga", fit_intercept=False).fit(X, y)
+    tall = table("normal", 5000, 300)
+    for form, dtype, n_classes in itertools.product([np.asarray, csr_array], ["f4", "f8"], [2, 9]):
+        linear_model.LogisticRegression().fit(form(tall.astype(dtype)), np.arange(5000) % n_classes)
+    for kernel, X in ("linear", tall[:3000, :3]), ("precomputed", tall[:3000] @ tall[:3000].T), ("poly", tall[:3000]):
+        svm.SVC(kernel=kernel).fit(X, tall[:3000, 0] > 0)
     low_rank = table("normal", 9000, 9) @ table("normal", 9, 200)
     for X, dtype in itertools.product([table("ties", 40_000, 2), table("normal", 50_000, 40), low_rank], ["f4", "f8"]):
         KMeans(70, max_iter=2, random_state=0).fit(X.astype(dtype)).predict(X)

@@ -12,15 +12,17 @@ import pandas as pd
 import pytest
 import sklearn.cluster
 import sklearn.ensemble
+import sklearn.linear_model
 import sklearn.metrics
 import sklearn.neighbors
+import sklearn.svm
 import sklearn.tree
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
-from fastml import cluster, ensemble, metrics, neighbors, tree
+from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
 from fastml._runtime import fallback
 from fastml._validation import MOST_ROWS
 from tests.tables import table
@@ -38,7 +40,8 @@ TREES += [
     for name in ensemble.__all__
     if not name.startswith(COMBINED)
 ]
-ESTIMATORS = BY_DISTANCE + TREES
+SOLVERS = [svm.SVC(), svm.SVR(), linear_model.LogisticRegression()]
+ESTIMATORS = BY_DISTANCE + TREES + SOLVERS
 WRAPPERS = [
     getattr(ensemble, name + kind)(
         [(str(seed), getattr(tree, f"DecisionTree{kind}")(random_state=seed)) for seed in (0, 1)]
@@ -75,15 +78,17 @@ def use_every_method(model, X=X):
 
 
 def expected_failures(model):
-    """scikit-learn's own: repeating rows changes the random draws."""
+    """scikit-learn's own: repeating rows changes the random draws, and an SVM's `gamma="scale"`."""
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     draws_rows = hasattr(model, "n_init") or getattr(model, "bootstrap", False) or "AdaBoost" in type(model).__name__
-    return dict.fromkeys(checks, "as in scikit-learn") if draws_rows else {}
+    return dict.fromkeys(checks, "as in scikit-learn") if draws_rows or hasattr(model, "kernel") else {}
 
 
 @parametrize_with_checks(ESTIMATORS + WRAPPERS, expected_failed_checks=expected_failures, xfail_strict=False)
 def test_scikit_learns_checks(estimator, check, request):
-    with fastml.config_context(fallback="log" if "sparse" in request.node.name else "raise"):
+    with fastml.config_context(
+        fallback="log" if "sparse" in request.node.name and not hasattr(estimator, "solver") else "raise"
+    ):
         check(estimator)
 
 
@@ -97,14 +102,22 @@ def _no_stock_kernels(monkeypatch):
     stand_in = type("Forbidden", (), dict.fromkeys(["__new__", "compute", "is_usable_for"], forbidden))
     kernels = """ArgKmin ArgKminClassMode RadiusNeighbors KDTree BallTree lloyd_iter_chunked_dense _inertia_dense
         elkan_iter_chunked_dense _kmeans_plusplus _euclidean_distances _parallel_pairwise pairwise_distances_chunked
-        DepthFirstTreeBuilder"""
+        DepthFirstTreeBuilder _logistic_regression_path"""
     for module_name, module in list(sys.modules.items()):
         if module_name.startswith(
-            ("sklearn.neighbors.", "sklearn.cluster._kmeans", "sklearn.metrics.pairwise", "sklearn.tree.")
+            (
+                "sklearn.neighbors.",
+                "sklearn.cluster._kmeans",
+                "sklearn.metrics.pairwise",
+                "sklearn.tree.",
+                "sklearn.linear_model._logistic",
+            )
         ):
             for name in set(kernels.split()) & set(vars(module)):
                 monkeypatch.setattr(module, name, stand_in)
     monkeypatch.setattr(sklearn.tree.BaseDecisionTree, "_validate_X_predict", forbidden)
+    for name in "fit", "predict", "decision_function":
+        monkeypatch.setattr(sklearn.svm._libsvm, name, forbidden)
 
 
 @every_estimator
@@ -126,7 +139,11 @@ def test_no_function_reaches_scikit_learns_kernels(function, call):
 @pytest.mark.parametrize("name", fallback.ACCELERATED)
 def test_signatures_are_scikit_learns(name):
     ours, original = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+        [
+            (p.name, p.kind, p.default)
+            for p in inspect.signature(function).parameters.values()
+            if p.name != "params" or name != "LogisticRegression.fit"
+        ]
         for function in fallback.ACCELERATED[name]
     )
     assert ours == original
@@ -147,7 +164,7 @@ def test_public_attributes_are_scikit_learns(prototype):
     assert ours.keys() == theirs.keys()
     for name, value in ours.items():
         assert isinstance(value, type(theirs[name])), name
-        if not name.startswith(("tree_", "estimator")):  # tests/trees compares those
+        if prototype not in SOLVERS and not name.startswith(("tree_", "estimator")):  # their own tests compare those
             assert value == pytest.approx(theirs[name]), name
 
 
@@ -200,12 +217,12 @@ def test_more_rows_than_an_index_can_hold_are_refused_unread():
 
 @pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
 def test_nan_is_refused_even_if_scikit_learn_is_told_to_assume_none(form):
-    for call in every_call_on(form(X * np.nan), BY_DISTANCE):
+    for call in every_call_on(form(X * np.nan), BY_DISTANCE + SOLVERS[:2]):
         with sklearn.config_context(assume_finite=True), pytest.raises(ValueError, match="NaN"):
             call()
 
 
-@every_estimator
+@pytest.mark.parametrize("prototype", BY_DISTANCE + TREES, ids=lambda model: type(model).__name__)
 def test_a_sparse_frame_is_sparse_input(prototype):
     frame = pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
     ask = "predict" if hasattr(prototype, "predict") else "kneighbors"
@@ -239,6 +256,10 @@ EXOTIC = {
         m.ensemble.ExtraTreesClassifier(3, random_state=0).fit(X, y).predict_proba(MANY_SPARSE_ROWS)
     ),
     " is sparse": lambda m: m.ensemble.AdaBoostClassifier(random_state=0).fit(X, y).decision_function(MANY_SPARSE_ROWS),
+    "a callable": lambda m: m.svm.SVC(kernel=lambda A, B: A @ B.T).fit(X, y).decision_function(-X),
+    "as the input is sparse": lambda m: m.svm.SVR(kernel="linear").fit(csr_array(X), y).predict(-X),
+    "probability=True": lambda m: m.svm.SVC(probability=True, random_state=0).fit(X, y).predict_proba(X),
+    "some weights are": lambda m: m.linear_model.LogisticRegression().fit(X, y, X[:, 0] + 1.5).coef_,
     "not finite": lambda m: m.metrics.pairwise_distances(X * np.inf, metric="chebyshev", ensure_all_finite=False),
 }
 

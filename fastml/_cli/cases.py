@@ -10,10 +10,24 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 
+def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+
+
+def _within_tol(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Two SVMs that each meet `tol` differ by a few times that."""
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, atol=1e-2)
+
+
+def _no_higher(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return bool(ours <= theirs * (1 + 1e-6))
+
+
 class Case(NamedTuple):
     name: str
     data: str
     job: Callable[[str], np.ndarray]
+    agree: Callable[[np.ndarray, np.ndarray], bool] = _same
 
 
 def _find(library: str, path: str) -> Any:
@@ -24,6 +38,17 @@ def _find(library: str, path: str) -> Any:
 def _predict(path: str, X: np.ndarray, y: np.ndarray, library: str, **options: Any) -> np.ndarray:
     split = len(X) * 4 // 5
     return _find(library, path)(**options).fit(X[:split], y[:split]).predict(X[split:])
+
+
+def _decide(path: str, X: np.ndarray, y: np.ndarray, library: str) -> np.ndarray:
+    split = len(X) * 4 // 5
+    model = _find(library, path)().fit(X[:split], y[:split])
+    return getattr(model, "decision_function", model.predict)(X[split:])
+
+
+def _minimise(path: str, X: np.ndarray, y: np.ndarray, library: str) -> np.ndarray:
+    model = _find(library, path)(max_iter=1000).fit(X, y)
+    return (model.coef_**2).sum() / 2 - model.predict_log_proba(X)[np.arange(len(y)), y].sum()
 
 
 def _search(path: str, X: np.ndarray, library: str, **options: Any) -> np.ndarray:
@@ -40,7 +65,10 @@ def _measure(path: str, X: np.ndarray, library: str, **options: Any) -> np.ndarr
 
 def _case(action: Callable, path: str, source: str, *arrays: np.ndarray, **options: Any) -> Case:
     rows, features = arrays[0].shape
-    return Case(path.split(".")[1], f"{source}, {rows:,} x {features}", partial(action, path, *arrays, **options))
+    agree = _within_tol if action is _decide else _no_higher if action is _minimise else _same
+    return Case(
+        path.split(".")[1], f"{source}, {rows:,} x {features}", partial(action, path, *arrays, **options), agree
+    )
 
 
 def cases() -> Iterator[Case]:
@@ -52,10 +80,14 @@ def cases() -> Iterator[Case]:
     yield _case(_search, "neighbors.NearestNeighbors", "digits", datasets.load_digits().data)
     yield _case(_predict, "tree.DecisionTreeClassifier", "breast cancer", X, y, random_state=0)
     yield _case(_predict, "ensemble.RandomForestClassifier", "breast cancer", X, y, random_state=0)
+    yield _case(_decide, "svm.SVC", "breast cancer", scale(X), y)
+    yield _case(_minimise, "linear_model.LogisticRegression", "digits", *datasets.load_digits(return_X_y=True))
 
     X, y = datasets.make_classification(80_000, 50, n_informative=12, n_redundant=30, random_state=0)
     yield _case(_predict, "neighbors.KNeighborsClassifier", "generated", X, y, n_jobs=-1)
     yield _case(_cluster, "cluster.KMeans", "generated", X, n_clusters=100)
+    yield _case(_minimise, "linear_model.LogisticRegression", "generated", X, y)
+    yield _case(_decide, "svm.SVC", "generated", X[:15_000], y[:15_000])
     yield _case(_measure, "metrics.pairwise_distances", "generated", X[:10_000], metric="manhattan", n_jobs=-1)
     X, y, seeded = X[:20_000], y[:20_000], {"random_state": 0}
     yield _case(_predict, "tree.DecisionTreeClassifier", "generated", X, y, **seeded)
@@ -67,6 +99,7 @@ def cases() -> Iterator[Case]:
     yield _case(_predict, "tree.DecisionTreeRegressor", "generated", X, y, min_samples_leaf=20, **seeded)
     few = X[:20_000], y[:20_000]
     yield _case(_predict, "ensemble.AdaBoostRegressor", "generated", *few, **seeded)
+    yield _case(_decide, "svm.SVR", "generated", X[:10_000], y[:10_000])
     forest = {"n_estimators": 40, "min_samples_leaf": 20, "n_jobs": -1}
     yield _case(_predict, "ensemble.RandomForestRegressor", "generated", *few, **forest, **seeded)
     yield _case(_predict, "neighbors.KNeighborsRegressor", "generated", X, y, n_jobs=-1)

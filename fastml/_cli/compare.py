@@ -4,8 +4,6 @@ import statistics
 import sys
 from functools import partial
 
-import numpy as np
-
 import fastml
 from fastml._cli.cases import Case, cases
 from fastml._cli.timing import Timed, timed
@@ -33,7 +31,7 @@ def _compare(case: Case) -> tuple[float, bool, float]:
     _show_progress(f"{case.name}: compiling or loading kernels")
     first = timed(partial(case.job, "fastml"))
     ours, theirs = _repeat(case, "fastml"), _repeat(case, "sklearn")
-    ratio, agree = theirs.seconds / ours.seconds, _agree(ours.result, theirs.result)
+    ratio, agree = theirs.seconds / ours.seconds, case.agree(ours.result, theirs.result)
     times = _format(theirs.seconds), _format(ours.seconds), f"{ratio:.1f}x"
     _show_progress("")
     compiling = f"{first.compiling:.1f} s" if first.compiling else "-"
@@ -48,10 +46,6 @@ def _repeat(case: Case, library: str) -> Timed:
         last = timed(partial(case.job, library))
         times.append(last.seconds)
     return last._replace(seconds=statistics.median(times))
-
-
-def _agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9)
 
 
 def _format(seconds: float) -> str:

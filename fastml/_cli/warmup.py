@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from fastml import ensemble, tree
+from fastml import ensemble, svm, tree
 from fastml._cli.timing import timed
-from fastml._cpu import kmeans, pairwise, passes
+from fastml._cpu import kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
@@ -38,9 +39,11 @@ def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "threads", team_address
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     yield "trees and their ensembles", _grow_trees
+    yield "support vector machines", _fit_svms
     for dtype in _FLOATS:
         X = np.random.default_rng(0).random((64, 8), dtype)
         yield f"k-means, {dtype}", partial(_cluster, X)
+        yield f"logistic regression, {dtype}", partial(_regress, X)
         yield f"neighbours by codes, {dtype}", partial(_search_codes, X)
         for p in _POWERS:
             yield f"neighbours and distances, p={p}, {dtype}", partial(_measure, X, p)
@@ -53,6 +56,21 @@ def _grow_trees() -> None:
         model.decision_path(X), model.predict(X[:1])
     ensemble.AdaBoostClassifier(n_estimators=2).fit(X, ramp // 40)
     ensemble.AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, ramp)
+
+
+def _fit_svms() -> None:
+    K = np.eye(100)
+    for kernel in "rbf", "linear", "precomputed":
+        svm.SVR(kernel=kernel, cache_size=1e-3).fit(K, np.arange(100) % 2)  # too small a cache to solve it whole
+
+
+def _regress(X: np.ndarray) -> None:
+    for rows, n_scores in itertools.product([X, csr_array(X)], [1, 3]):
+        examples = logistic.prepare(rows, np.arange(len(X)) % 2, np.ones(len(X)), n_scores, 1.0, may_centre=False)
+        examples.evaluate(np.zeros((X.shape[1] + 1, n_scores)))
+        examples.grams(np.array([[0, 1]]), 9, np.ones((1, 1)))
+    logistic.merge(np.zeros((1, passes.FEWEST_VALUES, 1)), 1, 1)
+    logistic.lasso(np.eye(1), np.ones(1), np.ones(1), np.ones(1))
 
 
 def _cluster(X: np.ndarray) -> None:

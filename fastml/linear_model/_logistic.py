@@ -18,7 +18,15 @@ from fastml import _sklearn
 from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, stock_method, unknown_extension
 from fastml._runtime.threads import serial_blas
-from fastml._validation import FLOATS, check_sample_weight, checked_csr, checked_for_fit, encode_classes, is_plain
+from fastml._validation import (
+    FLOATS,
+    check_sample_weight,
+    checked_csr,
+    checked_for_fit,
+    encode_classes,
+    is_plain,
+    refuse_oversize,
+)
 from fastml.linear_model._minimise import Ending, Outcome, minimise
 from fastml.linear_model._objective import Point
 from fastml.linear_model._problem import Problem
@@ -141,6 +149,7 @@ def _warn_if_short(model: Any, outcome: Outcome, penalty: Penalty) -> None:
 
 def _plain_scores(model: Any, X: Any) -> np.ndarray | None:
     """Without scikit-learn's checks, which are most of a small call. `None` unless they would surely pass."""
+    refuse_oversize(X)
     coef = getattr(model, "coef_", None)
     is_usual = type(coef) is np.ndarray and coef.ndim == 2 and not hasattr(model, "feature_names_in_")
     if not (is_usual and is_plain(X) and X.shape[1] == getattr(model, "n_features_in_", None)):

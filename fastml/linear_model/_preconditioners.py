@@ -56,6 +56,8 @@ def hessian(objective: Objective, n_scores: int, n_rows: int) -> np.ndarray:
     matrix, scores = np.zeros((n_scores, size, n_scores, size)), np.arange(n_scores)
     matrix[first, :, second] = matrix[second, :, first] = -grams
     matrix[scores, :, scores] = -matrix.sum(axis=2)
+    if objective.l1 is None:  # no step adds the same to every class, but left flat, that direction magnifies rounding
+        np.einsum("kjlj->klj", matrix)[:] += np.einsum("kjkj->kj", matrix).min(axis=0) / n_scores
     return _penalised(matrix.reshape(n_scores * size, -1), np.tile(objective.l2[:, 0], n_scores))
 
 

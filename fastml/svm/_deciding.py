@@ -16,13 +16,13 @@ def decide(model: Any, X: np.ndarray, finish: Callable[[np.ndarray], np.ndarray]
     """`finish` takes the values of some rows, as [pair, row] with libsvm's signs, and gives a result for each row."""
     intercepts, sums = _sklearn.svm_state(model)[2], _summer(model)
     height = max(64, _VALUES_PER_SLAB // max(len(intercepts), X.shape[1]))
-    slabs = (np.ascontiguousarray(X[first : first + height], float) for first in range(0, len(X), height))
+    slabs = (np.require(X[first : first + height], float, ["C", "A"]) for first in range(0, len(X), height))
     return np.ascontiguousarray(np.concatenate([finish(sums(slab) + intercepts[:, None]) for slab in slabs]))
 
 
 def _summer(model: Any) -> Callable[[np.ndarray], np.ndarray]:
     (gamma, coefs, intercepts), sizes, kind = _sklearn.svm_state(model), model.n_support_, KINDS[model.kernel]
-    vectors, support = np.ascontiguousarray(model.support_vectors_, float), model.support_
+    vectors, support = np.require(model.support_vectors_, float, ["C", "A"]), model.support_
     shapes = coefs.shape, intercepts.shape, support.shape if kind == PRECOMPUTED else vectors.shape
     n_vectors, features = sizes.sum(), () if kind == PRECOMPUTED else (model.n_features_in_,)
     if sizes.min() < 0 or shapes != (

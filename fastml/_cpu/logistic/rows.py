@@ -10,9 +10,11 @@ import numpy as np
 
 from fastml._cpu.cholesky import dot, subtract_multiple
 from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums
-from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
 from fastml._cpu.tiles import TILE_ROWS, scatter
 from fastml._runtime.compiler import inlined, method
+
+_ENTRIES_AHEAD = 24
 
 find_scores = method("find_scores")
 add_gradient = method("add_gradient")
@@ -131,6 +133,7 @@ class Sparse(NamedTuple):
                 for lane in range(0, scores.shape[1], LANES_64):
                     totals = load(parameters, (self.n_features, lane)) * _entry(self, self.constant)
                     for entry in range(start, stop):
+                        _fetch_ahead(self, entry, parameters, lane)
                         totals = multiply_add(
                             load(parameters, (self.columns[entry], lane)), _entry(self, self.values[entry]), totals
                         )
@@ -151,6 +154,7 @@ class Sparse(NamedTuple):
                     row = load(errors, (i, lane))
                     _add_to(row * _entry(self, self.constant), (gradient, self.n_features, lane))
                     for entry in range(start, stop):
+                        _fetch_ahead(self, entry, gradient, lane)
                         _add_to(row * _entry(self, self.values[entry]), (gradient, self.columns[entry], lane))
 
     def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
@@ -162,6 +166,13 @@ class Sparse(NamedTuple):
                 out[self.n_features] += weighted * self.constant
                 for other in range(start, stop):
                     out[self.columns[other]] += weighted * self.values[other]
+
+
+@inlined
+def _fetch_ahead(sparse: Sparse, entry: int, matrix: np.ndarray, lane: int) -> None:
+    if entry + _ENTRIES_AHEAD < len(sparse.columns):
+        for line in range(0, ROW_BYTES, 64):
+            prefetch(matrix, sparse.columns[entry + _ENTRIES_AHEAD] * matrix.strides[0] + 8 * lane + line)
 
 
 Rows = Dense | Sparse

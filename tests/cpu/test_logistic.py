@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.special import softmax
+
+from fastml._backends import REST
+from fastml._cpu import logistic
+from tests.reference import log_loss_and_errors
+from tests.tables import table
+
+
+def scrambled(X):
+    """CSR with each entry in two halves, and its columns in falling order."""
+    half = csr_array(X[:, ::-1] / 2)
+    return csr_array((half.data.repeat(2), X.shape[1] - 1 - half.indices.repeat(2), 2 * half.indptr), X.shape)
+
+
+def prepared(X, form, n_classes, rng):
+    labels, weights = rng.integers(n_classes, size=len(X)), rng.uniform(0.1, 2, len(X))
+    n_scores = n_classes if n_classes > 2 else 1
+    examples = logistic.prepare(form(X), labels, weights, n_scores, 1.5, may_centre=True)
+    rows = np.c_[X - examples.centre, np.full(len(X), 1.5)]
+    parameters = rng.normal(size=(rows.shape[1], n_scores)) / rows.shape[1] ** 0.5
+    scores = rows @ parameters
+    chances = softmax(scores if n_scores > 1 else np.c_[0 * scores, scores], axis=1)
+    return examples, parameters, rows, chances, labels, weights
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array, scrambled])
+@pytest.mark.parametrize("n_classes", [2, 3, 9, 35])
+@pytest.mark.parametrize("shape", [(1, 1), (47, 5), (49, 15), (3001, 70)], ids=str)
+def test_loss_gradient_and_curvature(form, n_classes, shape, rng):
+    X = table("normal", *shape) * (rng.random(shape) < 0.4)
+    X[:, 0] += 1e6
+    examples, parameters, rows, chances, labels, weights = prepared(X, form, n_classes, rng)
+    assert abs(rows).max() < 10
+    loss, errors = log_loss_and_errors(rows @ parameters, labels, weights)
+    found = examples.evaluate(parameters)
+    assert found[0] == pytest.approx(loss, rel=1e-11)
+    np.testing.assert_allclose(found[1], rows.T @ errors, atol=1e-10)
+    curvatures = weights[:, None] * chances * (1 - chances)
+    for power in (1,) if form is scrambled else (1, 2):
+        np.testing.assert_allclose(
+            examples.moments(power), rows.T**power @ curvatures[:, : parameters.shape[1]], atol=1e-9
+        )
+    grams = examples.grams(np.array([[0, 1], [1, REST]]), 0, np.zeros((rows.shape[1], 1)))
+    for gram, own in zip(grams, [weights * chances[:, 0] * chances[:, 1], curvatures[:, 1]], strict=True):
+        np.testing.assert_allclose(np.triu(gram), np.triu(rows.T * own @ rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_huge_scores_overflow_nothing(n_classes, rng):
+    examples, parameters, rows, _, labels, weights = prepared(table("normal", 99, 3), np.asarray, n_classes, rng)
+    loss, errors = log_loss_and_errors(rows @ parameters * 1e9, labels, weights)
+    found = examples.evaluate(parameters * 1e9)
+    assert found[0] == pytest.approx(loss, rel=1e-12)
+    np.testing.assert_allclose(found[1], rows.T @ errors, atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_sampled_gram_misses_no_rare_feature(form, n_classes, rng):
+    X = np.c_[table("normal", 40_000, 4), np.eye(40_000, 6, -777)]
+    examples, parameters, *_ = prepared(X, form, n_classes, rng)
+    examples.evaluate(parameters)
+    exact, sampled = (examples.grams(np.array([[0, 1]]), n_rows, np.zeros((11, 1)))[0] for n_rows in (0, 4000))
+    assert not np.allclose(sampled, exact)
+    np.testing.assert_allclose(sampled.diagonal(), exact.diagonal(), rtol=0.2)
+
+
+@pytest.mark.parametrize("correlation", [0, 1e3])
+def test_lasso_meets_its_optimality_conditions(correlation, rng):
+    A = rng.normal(size=(60, 25)) + correlation * rng.normal(size=(60, 1))
+    hessian, gradient, start, penalties = (
+        A.T @ A,
+        30 * rng.normal(size=25),
+        rng.normal(size=25),
+        np.r_[0, np.full(24, 40.0)],
+    )
+    point = logistic.lasso(hessian, gradient, start, penalties)
+    slopes = gradient + hessian @ (point - start)
+    assert 0 < np.count_nonzero(point) < 25
+    np.testing.assert_allclose(slopes[point != 0], -(penalties * np.sign(point))[point != 0], atol=1e-4)
+    assert np.all(abs(slopes) <= penalties + 1e-4)
