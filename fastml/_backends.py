@@ -274,6 +274,18 @@ class Logistic(Protocol):
         """The minimum of the quadratic about `start`, plus each variable's magnitude times its penalty."""
 
 
+class Frechet(Protocol):
+    """A symmetric matrix is given by its upper triangle. A *factor* of S is a matrix F with FFᵀ = S."""
+
+    def add_scatter(self, upper: np.ndarray, X: np.ndarray, centre: np.ndarray) -> None:
+        """Add (X − centre)ᵀ(X − centre)."""
+
+    def factor(self, upper: np.ndarray) -> np.ndarray: ...
+
+    def root_trace(self, first: np.ndarray, second: np.ndarray) -> float:
+        """The trace of the root of the product of the matrices that have these factors."""
+
+
 def _family(name: str) -> Any:
     return import_module(f"fastml._{get_config()['device']}.{name}")
 
@@ -300,3 +312,7 @@ def svm() -> Svm:
 
 def logistic() -> Logistic:
     return _family("logistic")
+
+
+def frechet() -> Frechet:
+    return _family("frechet")

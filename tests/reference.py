@@ -109,3 +109,30 @@ def log_loss_and_errors(scores, labels, weights):
     logs = log_softmax(full, axis=1)
     errors = weights[:, None] * (np.exp(logs) - np.eye(full.shape[1])[labels])
     return -weights @ logs[np.arange(len(labels)), labels], errors[:, -scores.shape[1] :]
+
+
+def overlap(a, b, margin):
+    """Of two (x, y, width, height) boxes."""
+    sides = [max(0, min(a[k] + a[k + 2], b[k] + b[k + 2]) - max(a[k], b[k]) + margin) for k in (0, 1)]
+    common = sides[0] * sides[1]
+    return common and common / ((a[2] + margin) * (a[3] + margin) + (b[2] + margin) * (b[3] + margin) - common)
+
+
+def voc_ap(boxes, found, threshold, interpolation, margin):
+    """For the records of one class."""
+    n_true, taken, hits = sum(not box["iscrowd"] for box in boxes), set(), []
+    for detection in sorted(found, key=lambda record: -record["score"]):
+        near = [
+            (overlap(detection["bbox"], box["bbox"], margin), box)
+            for box in boxes
+            if box["image_id"] == detection["image_id"]
+        ]
+        most, box = max(near, key=lambda pair: pair[0], default=(0, None))
+        if most < threshold:
+            hits.append(False)
+        elif not box["iscrowd"]:
+            hits.append(box["id"] not in taken)
+            taken.add(box["id"])
+    recall, precision = np.cumsum(hits) / n_true, np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    levels = np.linspace(0, 1, 11) if interpolation == "11point" else np.arange(1, n_true + 1) / n_true
+    return np.mean([precision[recall >= level].max(initial=0) for level in levels])

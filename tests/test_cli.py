@@ -1,9 +1,12 @@
 import itertools
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+import fastml.metrics
 from fastml import ensemble, linear_model, svm, tree
 from fastml._cli import cases, compare, main
 from fastml._cpu.target import TARGET
@@ -84,6 +87,16 @@ def new_signatures():
             svm.SVC(kernel=kernel, degree=np.int8(2), coef0=1, max_iter=np.int32(99)).fit(X, y).predict(X)
             svm.SVR(kernel=kernel, gamma=1, epsilon=0).fit(X, y, np.ones(40, "f4")).predict(X[:1])
         linear_model.LogisticRegression(l1_ratio=1, solver="saga", fit_intercept=False).fit(X, y)
+        fastml.metrics.frechet_distance(X, X), fastml.metrics.box_iou(np.c_[X, y], np.c_[X, y], "xywh")
+        for name, weights in itertools.product(["roc_curve", "roc_auc_score", "log_loss"], [None, np.ones(40, "f4")]):
+            getattr(fastml.metrics, name)(
+                y > 0,
+                np.asarray(X)[:, 0] > 50 if weights is None else small[:, 0].astype("f4") / 99,
+                sample_weight=weights,
+            )
+    for name, data in zip(["truth", "found"], cases.detection_data(3), strict=True):
+        Path(name).write_text(json.dumps(data))
+    main(["map", "truth", "found"]), main(["map", "truth", "found", "--voc"])
     tall = table("normal", 5000, 300)
     for form, dtype, n_classes in itertools.product([np.asarray, csr_array], ["f4", "f8"], [2, 9]):
         linear_model.LogisticRegression().fit(form(tall.astype(dtype)), np.arange(5000) % n_classes)

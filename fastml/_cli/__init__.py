@@ -1,4 +1,4 @@
-"""`python -m fastml COMMAND`. Each command is a module with a `run()` that returns the exit status."""
+"""`python -m fastml COMMAND`. Each command is a module with a `run(options)` that returns the exit status."""
 
 import argparse
 from importlib import import_module
@@ -6,6 +6,7 @@ from importlib import import_module
 _COMMANDS = {
     "compare": "time fastml beside scikit-learn, and check that the answers agree",
     "info": "show versions, vector width, threads, cache folder and GPU",
+    "map": "give the mean average precision of detected boxes, from two COCO JSON files",
     "warmup": "compile every kernel now, for example while building a container image",
 }
 
@@ -13,10 +14,26 @@ _COMMANDS = {
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m fastml", description="scikit-learn's answers, many times sooner.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, summary in _COMMANDS.items():
-        commands.add_parser(name, help=summary, description=summary)
-    command = parser.parse_args(arguments).command
+    parsers = {
+        name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()
+    }
+    _add_map_options(parsers["map"])
+    options = parser.parse_args(arguments)
     try:
-        return import_module(f"fastml._cli.{command}").run()
+        return import_module(f"fastml._cli.{options.command}").run(options)
     except KeyboardInterrupt:
         return 130
+
+
+def _add_map_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", metavar="TRUTH.json", help="images, annotations and categories")
+    parser.add_argument("detections", metavar="DETECTIONS.json", help="a list of image_id, category_id, bbox and score")
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+    parser.add_argument("--voc", action="store_true", help="follow PASCAL VOC's protocol, not COCO's")
+    coco, voc = (parser.add_argument_group(name, argument_default=argparse.SUPPRESS) for name in ("COCO", "with --voc"))
+    coco.add_argument("--max-dets", type=int, nargs=3, metavar="N", help="for each image and class (default: 1 10 100)")
+    voc.add_argument("--iou-threshold", type=float, metavar="T", help="(default: 0.5)")
+    voc.add_argument("--interpolation", choices=["all", "11point"], help="(default: all)")
+    voc.add_argument(
+        "--no-inclusive-pixels", dest="inclusive_pixels", action="store_false", help="add no pixel to a side"
+    )

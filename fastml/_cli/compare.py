@@ -10,11 +10,11 @@ from fastml._cli.timing import Timed, timed
 from fastml._cpu.target import TARGET
 from fastml._runtime.threads import thread_count
 
-_ROW = "{:24}{:26}{:>12}{:>10}{:>10}  {:9}{:>9}"
+_ROW = "{:25}{:26}{:>12}{:>10}{:>10}  {:9}{:>9}"
 _MOST_RUNS, _SECONDS_FOR_REPEATS = 30, 1.0
 
 
-def run() -> int:
+def run(_: object) -> int:
     print(f"fastml beside scikit-learn, on {thread_count()} threads with {TARGET.name}. Times are medians.")
     print("Kernels compile on first use, which is timed apart, and are then kept on disk.\n")
     print(_ROW.format("", "data", "scikit-learn", "fastml", "speed-up", "answers", "compiling"), flush=True)

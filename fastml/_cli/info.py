@@ -12,7 +12,7 @@ from fastml._runtime import threads
 from fastml._runtime.cache import writable_folder
 
 
-def run() -> int:
+def run(_: object) -> int:
     layer = f"Numba's {numba.threading_layer()}" if threads.numba_threads_are_safe() else "plain threads"
     facts = {
         "fastml": fastml.__version__,

@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import ensemble, svm, tree
+from fastml import ensemble, metrics, svm, tree
 from fastml._cli.timing import timed
 from fastml._cpu import kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
+from fastml._cpu.detection import scanning
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
 from fastml._runtime.cache import writable_folder
@@ -22,7 +23,7 @@ _FLOATS: list[np.dtype] = [np.dtype(np.float64), np.dtype(np.float32)]
 _POWERS = 2, 1, math.inf, 3, 1.5  # one of each kind of norm
 
 
-def run() -> int:
+def run(_: object) -> int:
     folder = writable_folder()
     if folder is None:
         print("No cache folder is writable, so nothing would be kept. Set NUMBA_CACHE_DIR.", file=sys.stderr)
@@ -40,10 +41,12 @@ def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     yield "trees and their ensembles", _grow_trees
     yield "support vector machines", _fit_svms
+    yield "detection mAP", _detect
     for dtype in _FLOATS:
         X = np.random.default_rng(0).random((64, 8), dtype)
         yield f"k-means, {dtype}", partial(_cluster, X)
         yield f"logistic regression, {dtype}", partial(_regress, X)
+        yield f"metrics, {dtype}", partial(_score, X)
         yield f"neighbours by codes, {dtype}", partial(_search_codes, X)
         for p in _POWERS:
             yield f"neighbours and distances, p={p}, {dtype}", partial(_measure, X, p)
@@ -71,6 +74,20 @@ def _regress(X: np.ndarray) -> None:
         examples.grams(np.array([[0, 1]]), 9, np.ones((1, 1)))
     logistic.merge(np.zeros((1, passes.FEWEST_VALUES, 1)), 1, 1)
     logistic.lasso(np.eye(1), np.ones(1), np.ones(1), np.ones(1))
+
+
+def _detect() -> None:
+    images = [{"boxes": [[0, 0, 9, 9]], "labels": [0], "scores": [1]}]
+    for evaluate in metrics.coco_evaluate, metrics.voc_evaluate:
+        evaluate(images, images, box_format="xyxy")
+    metrics.box_iou(images[0]["boxes"], images[0]["boxes"])
+    scanning.read_records(b"[]", 0, {"id": scanning.WHOLE}, 1, may_split=False), scanning.value_end(b"[]", 0)
+
+
+def _score(X: np.ndarray) -> None:
+    y, scores = np.arange(len(X)) % 2, X[:, 0]
+    metrics.roc_auc_score(y, scores), metrics.roc_curve(y, scores), metrics.roc_curve(y, scores, sample_weight=y + 1)
+    metrics.log_loss(y, scores), metrics.frechet_distance(X, X)
 
 
 def _cluster(X: np.ndarray) -> None:

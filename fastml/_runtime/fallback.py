@@ -93,6 +93,13 @@ def original_function(name: str, reason: str) -> Callable:
     return ACCELERATED[name].original
 
 
+def error_or_fallback(name: str, *args: Any, **kwargs: Any) -> Any:
+    """For arguments that no kernel takes. Nearly all are mistakes, and get scikit-learn's own error."""
+    result = ACCELERATED[name].original(*args, **kwargs)
+    original_function(name, "the arguments are of an unusual kind")
+    return result
+
+
 def original_method(estimator: object, name: str, reason: str) -> Callable:
     """Log the fallback and return scikit-learn's method, bound to `estimator`, or refuse."""
     return original_function(_entry(estimator, name), reason).__get__(estimator)

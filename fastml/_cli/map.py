@@ -1,0 +1,33 @@
+"""Mean average precision from two COCO JSON files."""
+
+import argparse
+import io
+import json
+import sys
+import warnings
+
+from fastml.metrics import CocoResult, VocResult, coco_evaluate, voc_evaluate
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        with warnings.catch_warnings(record=True) as notes:
+            result = _evaluate(options)
+    except (ValueError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    for note in notes:
+        print(f"warning: {note.message}", file=sys.stderr)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not suit the terminal's encoding
+    print(json.dumps(result.to_dict()) if options.json else result)
+    return 0
+
+
+def _evaluate(options: argparse.Namespace) -> CocoResult | VocResult:
+    given = {name: value for name, value in vars(options).items() if name not in ("command", "json", "voc")}
+    if options.voc and "max_dets" in given:
+        raise ValueError("--max-dets is COCO's, and cannot go with --voc.")
+    if not options.voc and given.keys() - {"truth", "detections", "max_dets"}:
+        raise ValueError("--iou-threshold, --interpolation and --no-inclusive-pixels need --voc.")
+    return voc_evaluate(**given) if options.voc else coco_evaluate(**given)

@@ -1,0 +1,1 @@
+"""Object detection: reading records, matching boxes, and COCO's sums."""

@@ -1,0 +1,134 @@
+"""The Fréchet distance's linear algebra. Products are tiles on every core, and LAPACK factorises on one.
+
+A *factor* of a covariance S is any F with FFᵀ = S. The trace of the root of S₁S₂ is the sum of the singular values of
+F₁ᵀF₂, which is real whatever the ranks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from fastml._cpu.simd import Block, load, multiply_add, row_by_row, spread, store, zero_sums, zeroed_scratch
+from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.tiles import TILE_ROWS, aligned_empty, chunk_range, frozen
+from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.threads import serial_blas
+
+_ROWS_PER_SLAB = 256  # a panel of them stays in L1
+_BANDS_PER_CHUNK, _ROWS_PER_CHUNK = 8, 16
+_EPSILON = np.finfo(float).eps
+_MOST_FOR_SVD = 256  # singular values, up to which the exact way is quick enough
+_TOLERANCE = 1e-11  # of the trace, that squaring the singular values may lose
+
+
+class _Packed(NamedTuple):
+    bands: np.ndarray  # [band, row, column] of the left matrix
+    panels: np.ndarray  # [panel, row, lane] of the right
+
+
+def add_scatter(upper: np.ndarray, X: np.ndarray, centre: np.ndarray) -> None:
+    """Add (X − centre)ᵀ(X − centre) to the upper triangle. The lower is left in any state."""
+    _add_product(upper, X, X, centre, centre, is_symmetric=True)
+
+
+def _add_product(
+    out: np.ndarray, A: np.ndarray, B: np.ndarray, a_centre: np.ndarray, b_centre: np.ndarray, is_symmetric: bool
+) -> None:
+    height, n_bands = min(len(A), _ROWS_PER_SLAB), count_chunks(A.shape[1], ROWS)
+    shapes = (n_bands, height, ROWS), (count_chunks(B.shape[1], LANES_64), height, LANES_64)
+    packed = _Packed(*(aligned_empty(shape, float) for shape in shapes))
+    for first in range(0, len(A), _ROWS_PER_SLAB):
+        a, b = frozen(A[first : first + height]), frozen(B[first : first + height])
+        _pack(count_chunks(len(a), _ROWS_PER_CHUNK), a, a_centre, b, b_centre, packed)
+        _multiply(count_chunks(n_bands, _BANDS_PER_CHUNK), packed, len(a), is_symmetric, out)
+
+
+@Task
+def _pack(
+    chunk: int, A: np.ndarray, a_centre: np.ndarray, B: np.ndarray, b_centre: np.ndarray, packed: _Packed
+) -> None:
+    start, stop = chunk_range(chunk, _ROWS_PER_CHUNK, len(A))
+    _pack_rows(A, a_centre, start, stop, packed.bands)
+    _pack_rows(B, b_centre, start, stop, packed.panels)
+
+
+@helper
+def _pack_rows(X: np.ndarray, centre: np.ndarray, start: int, stop: int, strips: np.ndarray) -> None:
+    for strip in range(len(strips)):
+        left, right = chunk_range(strip, strips.shape[2], len(centre))
+        for row in range(start, stop):
+            for column in range(strips.shape[2]):
+                strips[strip, row, column] = (
+                    X[row, left + column] - centre[left + column] if left + column < right else 0.0
+                )
+
+
+@Task
+def _multiply(chunk: int, packed: _Packed, height: int, is_symmetric: bool, out: np.ndarray) -> None:
+    (start, stop), edge = chunk_range(chunk, _BANDS_PER_CHUNK, len(packed.bands)), zeroed_scratch((ROWS, LANES_64))
+    for panel in range(start * ROWS // LANES_64 * is_symmetric, len(packed.panels)):
+        for band in range(start, stop):
+            total, top, left = zero_sums(TILE_ROWS, edge), band * ROWS, panel * LANES_64
+            for row in range(height):
+                total = _add_row(total, (packed.bands[band], row, load(packed.panels, (panel, row, 0))))
+            store(edge, (0, 0), total)
+            for r in range(min(ROWS, len(out) - top)):
+                if left + LANES_64 <= out.shape[1]:
+                    store(out, (top + r, left), load(out, (top + r, left)) + load(edge, (r, 0)))
+                else:
+                    for lane in range(out.shape[1] - left):
+                        out[top + r, left + lane] += edge[r, lane]
+
+
+@row_by_row
+@inlined
+def _add_row(total: Block, r: int, shared: tuple) -> Block:
+    band, row, lanes = shared
+    return multiply_add(spread(band, row, r, band), lanes, total)
+
+
+def factor(upper: np.ndarray) -> np.ndarray:
+    """[feature, rank], by pivoted Cholesky of the correlations, so that no feature's unit decides the rank."""
+    units = np.sqrt(upper.diagonal())
+    inverses = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
+    correlations = upper * inverses
+    correlations *= inverses[:, None]
+    with serial_blas():
+        lower, order, rank, _ = linalg.lapack.dpstrf(
+            correlations.T, tol=4 * len(units) * _EPSILON, lower=True, overwrite_a=True
+        )
+    result = np.empty((len(units), rank))
+    _unpivot(count_chunks(len(units), _ROWS_PER_CHUNK), lower.T, order, units, result)
+    return result
+
+
+@Task
+def _unpivot(chunk: int, upper: np.ndarray, order: np.ndarray, units: np.ndarray, result: np.ndarray) -> None:
+    start, stop = chunk_range(chunk, _ROWS_PER_CHUNK, len(order))
+    for column in range(result.shape[1]):
+        for place in range(start, stop):
+            feature = order[place] - 1
+            result[feature, column] = upper[column, place] * units[feature] if column <= place else 0.0
+
+
+def root_trace(first: np.ndarray, second: np.ndarray) -> float:
+    """From two factors."""
+    tall, narrow = sorted((first, second), key=lambda each: -each.shape[1])
+    cross, size = np.zeros((tall.shape[1], narrow.shape[1])), narrow.shape[1]
+    if size:
+        _add_product(cross, tall, narrow, np.zeros(len(cross)), np.zeros(size), is_symmetric=False)
+    unit = float(abs(cross).max(initial=0))
+    if not unit:
+        return 0.0
+    cross /= unit
+    with serial_blas():
+        if size > _MOST_FOR_SVD:
+            squares = np.zeros((size, size))
+            add_scatter(squares, cross, np.zeros(size))
+            eigenvalues = linalg.eigvalsh(squares.T, lower=True, overwrite_a=True, check_finite=False, driver="evd")
+            roots, rounding = np.sqrt(eigenvalues.clip(0)), _EPSILON * eigenvalues[-1]
+            if (rounding / (roots + rounding**0.5)).sum() <= _TOLERANCE * roots.sum():
+                return unit * float(roots.sum())
+        return unit * float(linalg.svdvals(cross.T, overwrite_a=True, check_finite=False).sum())

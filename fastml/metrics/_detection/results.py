@@ -1,0 +1,121 @@
+"""What an evaluation returns, as a table, a plot or plain data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MOST_CURVES = 10  # that a plot names: there are no more colours
+_LONGEST_NAME = 40
+
+
+class Curve(NamedTuple):
+    recall: np.ndarray
+    precision: np.ndarray
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Result:
+    """Dictionaries are by category id. A class with no true box has no AP or curve, and is left out of the mean."""
+
+    mean_ap: float
+    ap_by_class: dict[Any, float]
+    curves: dict[Any, Curve]
+    names: dict[Any, str]
+
+    def _summary(self) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _curves_title(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        summary = [(name, "-" if not value >= 0 else f"{value:.3f}") for name, value in self._summary().items()]
+        by_class = [(self._shown(key), f"{ap:.3f}") for key, ap in self.ap_by_class.items()]
+        rows = [*summary, ("", ""), ("class", "AP"), *by_class] if by_class else summary
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(f"{name:{width}}  {value:>5}".rstrip() for name, value in rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures, ready for JSON."""
+        classes = [{"id": key, "name": self.names[key], "ap": ap} for key, ap in self.ap_by_class.items()]
+        return {"mean_ap": None if math.isnan(self.mean_ap) else self.mean_ap, "classes": classes}
+
+    def plot(self, classes: Any = None, ax: Any = None) -> Any:
+        """Draw the precision-recall curves of these category ids, or of all, and return matplotlib's axes."""
+        keys = list(self.curves if classes is None else classes)
+        for key in keys:
+            if key not in self.curves:
+                raise ValueError(f"No class with the id {key!r} has a curve.")
+        ax = _new_axes() if ax is None else ax
+        style = {} if len(keys) <= _MOST_CURVES else {"color": "C0", "alpha": 0.3, "linewidth": 0.8}
+        lines = [
+            ax.plot(*self.curves[key], marker="." if len(self.curves[key].recall) == 1 else "", **style)[0]
+            for key in keys
+        ]
+        title = self._curves_title() + (f", {len(keys)} classes" if style else "")
+        ax.set(xlabel="Recall", ylabel="Precision", xlim=(-0.01, 1.01), ylim=(-0.01, 1.03), title=title)
+        if lines and not style:
+            for label in ax.legend(
+                lines, [f"{self._shown(key)} (AP {self.ap_by_class[key]:.3f})" for key in keys]
+            ).get_texts():
+                label.set(parse_math=False, usetex=False)
+        return ax
+
+    def _shown(self, key: Any) -> str:
+        """A name is the user's text, so it must not steer a terminal."""
+        name = "".join(
+            letter if letter.isprintable() else repr(letter)[1:-1] for letter in self.names[key][: _LONGEST_NAME + 1]
+        )
+        return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CocoResult(_Result):
+    """AP is the mean over the IoU thresholds 0.50 to 0.95, and `curves` are at 0.50."""
+
+    stats: np.ndarray  # in pycocotools' order, with -1 where there is no true box
+    precision: dict[Any, np.ndarray]  # [threshold, level of recall]
+    max_dets: tuple[int, ...]
+
+    def _summary(self) -> dict[str, float]:
+        sizes = "small", "medium", "large"
+        names = ["AP", "AP@.50", "AP@.75", *(f"AP {size}" for size in sizes)]
+        names += [*(f"AR@{limit}" for limit in self.max_dets), *(f"AR {size}" for size in sizes)]
+        return dict(zip(names, self.stats.tolist(), strict=True))
+
+    def _curves_title(self) -> str:
+        return "COCO, at IoU 0.50"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "stats": self.stats.tolist(),
+            "summary": self._summary(),
+            "max_dets": list(self.max_dets),
+        } | super().to_dict()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VocResult(_Result):
+    """`curves` have a point for each detection, and are not interpolated."""
+
+    iou_threshold: float
+    interpolation: str
+
+    def _summary(self) -> dict[str, float]:
+        return {f"mAP@{self.iou_threshold:g} ({self.interpolation})": self.mean_ap}
+
+    def _curves_title(self) -> str:
+        return f"VOC, at IoU {self.iou_threshold:g}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"iou_threshold": self.iou_threshold, "interpolation": self.interpolation} | super().to_dict()
+
+
+def _new_axes() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError('plot() needs matplotlib: pip install "fastml-kernels[plot]"') from None
+    return pyplot.subplots()[1]

@@ -1,0 +1,188 @@
+"""The Fréchet distance between two sets of features, and the statistics that stand for a set."""
+
+import math
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+from uuid import uuid4
+
+import numpy as np
+
+from fastml import _backends
+from fastml._cpu.passes import column_means, largest_magnitude
+from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize
+
+MOST_FEATURES = 1 << 15  # in a covariance, which then takes 8 GB
+_LARGEST_FEATURE = 1e140  # so that sums of squares stay finite
+_ROUNDING = 1e-4  # of a stored covariance, which may have passed through float32
+_ROWS_IN_PLACE = 256  # of a batch. A larger one is summed apart, so that Ctrl-C leaves the statistics whole
+
+
+class FeatureStatistics:
+    """The mean and covariance of rows that come in batches. Its memory does not grow with their number.
+
+    `count` is how many rows it has seen, or `None` if it was loaded from a file that does not say.
+    """
+
+    def __init__(self) -> None:
+        self.count: int | None = 0
+        self._mean, self._scatter, self._divisor = np.empty(0), np.empty((0, 0)), 1
+
+    @property
+    def mean(self) -> np.ndarray:
+        self._require_rows(1)
+        return self._mean.copy()
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """With n − 1 as its divisor, as in `np.cov`."""
+        self._require_rows(2)
+        return np.where(np.tri(len(self._mean), dtype=bool), self._scatter.T, self._scatter) / self._divisor
+
+    def update(self, features: Any) -> Self:
+        """Add a batch, as [row, feature]."""
+        X = _checked_features(features, fewest_rows=0)
+        before = self._make_ready_for(X.shape[1])
+        if len(X):
+            mean, after = column_means(X), before + len(X)
+            shift = mean - self._mean if before else np.zeros(len(mean))
+            scatter = self._scatter if len(X) <= _ROWS_IN_PLACE else self._scatter.copy()
+            # About this point, the batch's scatter includes that of the two means (Chan, Golub and LeVeque, 1979).
+            _backends.frechet().add_scatter(scatter, X, mean + shift * math.sqrt(before / after))
+            self._become(after, mean - shift * (before / after), scatter)
+        return self
+
+    def merge(self, other: "FeatureStatistics") -> Self:
+        """Add the rows that `other` has seen, and leave it as it is."""
+        if not isinstance(other, FeatureStatistics):
+            raise TypeError(f"merge takes a FeatureStatistics, not {type(other).__name__}. For rows, use update.")
+        added = other._known_count()
+        if added:
+            before = self._make_ready_for(len(other._mean))
+            shift, share = other._mean - self._mean if before else np.zeros(len(other._mean)), before / (before + added)
+            scatter = self._scatter + other._scatter * (max(added - 1, 1) / other._divisor)
+            scatter += np.outer(shift, shift * (share * added))
+            self._become(before + added, other._mean - shift * share, scatter)
+        return self
+
+    def save(self, path: str | os.PathLike) -> None:
+        """As pytorch-fid's `.npz` of `mu` and `sigma`, and `count`. The file appears whole or not at all."""
+        arrays: dict[str, Any] = {"mu": self.mean, "sigma": self.covariance}
+        if self.count is not None:
+            arrays["count"] = self.count
+        target = Path(path).resolve()
+        draft = target.with_name(f".{uuid4().hex}.npz")
+        try:
+            np.savez(draft, **arrays)
+            draft.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike) -> Self:
+        """From `save`, or from pytorch-fid."""
+        statistics = cls()
+        try:
+            statistics._mean, statistics._scatter, statistics.count = _read(path)
+        except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(f"{os.fspath(path)} does not hold feature statistics: {error}") from None
+        return statistics
+
+    def __repr__(self) -> str:
+        return (
+            f"<FeatureStatistics of {'unknown' if self.count is None else self.count} rows, {len(self._mean)} features>"
+        )
+
+    def _known_count(self) -> int:
+        if self.count is None:
+            raise ValueError("These statistics were saved with no count of rows. Set `count` before adding to them.")
+        return self.count
+
+    def _make_ready_for(self, n_features: int) -> int:
+        """Return the count, with the scatter as a plain sum."""
+        count = self._known_count()
+        if not count:
+            if n_features > MOST_FEATURES:
+                raise ValueError(f"Found {n_features:,} features, and a covariance can have at most {MOST_FEATURES:,}.")
+            self._become(0, np.zeros(n_features), np.zeros((n_features, n_features)))
+        elif n_features != len(self._mean):
+            raise ValueError(f"Found {n_features} features, but these statistics have {len(self._mean)}.")
+        elif self._divisor != max(count - 1, 1) or not self._scatter.flags.writeable:
+            self._become(count, self._mean, self._scatter * (max(count - 1, 1) / self._divisor))
+        return count
+
+    def _become(self, count: int, mean: np.ndarray, scatter: np.ndarray) -> None:
+        self.count, self._mean, self._scatter, self._divisor = count, mean, scatter, max(count - 1, 1)
+
+    def _require_rows(self, fewest: int) -> None:
+        if self.count is not None and self.count < fewest:
+            raise ValueError(f"These statistics have seen {self.count} row(s), and need at least {fewest}.")
+
+
+class _Gaussian(NamedTuple):
+    mean: np.ndarray
+    factor: np.ndarray  # [feature, rank]
+    trace: float
+
+
+def frechet_distance(a: Any, b: Any) -> float:
+    """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2 √(Σ₁Σ₂)), between two matrices of features or `FeatureStatistics`.
+
+    This is the squared distance, which is FID when the features are Inception's.
+    """
+    a, b = (side if isinstance(side, FeatureStatistics) else _checked_features(side, fewest_rows=2) for side in (a, b))
+    widths = [len(side.mean) if isinstance(side, FeatureStatistics) else side.shape[1] for side in (a, b)]
+    if widths[0] != widths[1]:
+        raise ValueError(f"a has {widths[0]} features, but b has {widths[1]}.")
+    first, second = _gaussian(a), _gaussian(b)
+    spread = first.trace + second.trace - 2 * _backends.frechet().root_trace(first.factor, second.factor)
+    return float(np.square(first.mean - second.mean).sum() + max(spread, 0))
+
+
+def _gaussian(side: np.ndarray | FeatureStatistics) -> _Gaussian:
+    if isinstance(side, np.ndarray) and len(side) <= side.shape[1]:
+        # Centred rows are a factor already. About this point the last is not needed, and the rest are independent.
+        mean = column_means(side)
+        factor = np.subtract(side[:-1].T, (mean + (side[-1] - mean) / (math.sqrt(len(side)) + 1))[:, None], order="C")
+        factor /= math.sqrt(len(side) - 1)
+        return _Gaussian(mean, factor, np.einsum("ij,ij->i", factor, factor).sum())
+    statistics = FeatureStatistics().update(side) if isinstance(side, np.ndarray) else side
+    statistics._require_rows(2)
+    factor, trace = _backends.frechet().factor(statistics._scatter), statistics._scatter.trace() / statistics._divisor
+    factor /= math.sqrt(statistics._divisor)
+    if not np.einsum("ij,ij", factor, factor) <= trace * (1 + _ROUNDING):
+        raise ValueError("The stored sigma is no covariance: it is not positive semi-definite.")
+    return _Gaussian(statistics._mean, factor, trace)
+
+
+def _checked_features(features: Any, fewest_rows: int) -> np.ndarray:
+    if isinstance(features, str | os.PathLike):
+        raise TypeError("Expected a matrix of features, not a path. For saved statistics, use FeatureStatistics.load.")
+    refuse_oversize(features)
+    if not (is_plain(features) and len(features) >= fewest_rows):
+        features = check_array(features, dtype=FLOATS, ensure_min_samples=fewest_rows, input_name="features")
+    if features.dtype == np.float64 and largest_magnitude(features) > _LARGEST_FEATURE:
+        raise ValueError(f"Features above {_LARGEST_FEATURE:g} would overflow their covariance.")
+    return np.require(features, None, ["C", "A"])
+
+
+def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None]:
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        if not {"mu", "sigma"} <= set(arrays.files):
+            raise ValueError(f"it needs arrays named mu and sigma, and has {arrays.files}.")
+        mean, covariance = (arrays[name].astype(np.float64, order="C", casting="same_kind") for name in ("mu", "sigma"))
+        count = int(arrays["count"].item()) if "count" in arrays else None
+    mean, covariance = np.atleast_1d(mean), np.atleast_2d(covariance)
+    if mean.ndim != 1 or not len(mean) or covariance.shape != mean.shape * 2:
+        raise ValueError(f"mu has shape {mean.shape}, and sigma {covariance.shape}.")
+    if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+        raise ValueError("mu or sigma holds NaN or infinity.")
+    if covariance.diagonal().min() < 0 or abs(covariance - covariance.T).max() > _ROUNDING * covariance.max():
+        raise ValueError("sigma is not symmetric, or has a negative variance.")
+    if count is not None and count < 2:
+        raise ValueError(f"its count is {count}.")
+    return mean, covariance, count
