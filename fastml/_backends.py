@@ -206,6 +206,7 @@ class Gram(Protocol):
 
     diagonal: np.ndarray
     capacity: int  # the most variables in a problem for `descend`
+    brief_capacity: int  # the same, for a few hundred steps
 
     def descend(self, dual: Dual, starts: np.ndarray, goal: Goal, steps: np.ndarray) -> None:
         """Run SMO in place, on each of the problems that `starts` part, and add to its count of `steps`.

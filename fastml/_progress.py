@@ -35,14 +35,24 @@ class Progress:
 
         return report
 
+    @property
+    def is_watched(self) -> bool:
+        return self._context is not None
+
+    def begin(self, state: dict[str, Any] | None = None) -> None:
+        if self.is_watched:
+            self._context.call_on_fit_task_begin(**self._arguments, reconstruction_attributes=state)
+
+    def end(self, state: dict[str, Any]) -> bool:
+        """Return whether a callback wants no more tasks like this one."""
+        arguments = self._arguments | self.closing
+        return self.is_watched and bool(
+            self._context.call_on_fit_task_end(**arguments, reconstruction_attributes=state)
+        )
+
     def __enter__(self) -> Self:
-        if self._context is not None:
-            self._context.call_on_fit_task_begin(**self._arguments)
+        self.begin()
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        if self._context is not None and error_type is None:
-            stop = self._context.call_on_fit_task_end(
-                **self._arguments | self.closing, reconstruction_attributes=self.state
-            )
-            self.stopped = bool(stop)
+        self.stopped = error_type is None and self.end(self.state)

@@ -60,10 +60,12 @@ def _sum_columns(chunk: int, size: int, X: np.ndarray, sums: np.ndarray) -> None
 
 def typical_row(X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """Each column's median in a sample. Unlike a mean it ignores outliers, and is an indicator's usual value."""
-    places = np.arange(len(X)) if rows is None else rows
-    if len(places) > _SAMPLE_ROWS:
-        places = places[(_SAMPLE_PLACES * len(places)).astype(np.intp)]
+    places = sample_places(len(X)) if rows is None else rows[sample_places(len(rows))]
     return np.sort(X[places], axis=0)[len(places) // 2].astype(np.float64)
+
+
+def sample_places(count: int) -> np.ndarray:
+    return np.arange(count) if count <= _SAMPLE_ROWS else (_SAMPLE_PLACES * count).astype(np.intp)
 
 
 def squares_about(X: np.ndarray, centre: np.ndarray) -> np.ndarray:

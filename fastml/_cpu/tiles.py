@@ -14,11 +14,12 @@ from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
 from fastml._cpu.simd import Block, load, pack_squares, prefetch, row_by_row, spread, store, widen, zero_sums
-from fastml._cpu.target import ROW_BYTES, ROW_REGISTERS, ROWS
+from fastml._cpu.target import LANES_64, ROW_BYTES, ROW_REGISTERS, ROWS
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
 TILE_ROWS = tuple(range(ROWS))
+LANE_NUMBERS = np.arange(float(LANES_64))
 _CACHE_LINE = 64
 _MOST_BYTES_AHEAD = 512
 _ROWS_AHEAD = 6

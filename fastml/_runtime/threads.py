@@ -66,7 +66,7 @@ def serial_blas() -> Iterator[None]:
         yield
     finally:
         with _blas_lock:
-            _blas_users -= 1
+            _blas_users = max(_blas_users - 1, 0)  # a fork resets it
             if not _blas_users:
                 _blas_limit.restore_original_limits()
 
@@ -136,8 +136,10 @@ def map_in_threads(work: Callable[[Any, Callable[[], None]], Any], items: Sequen
 
 
 def _after_fork() -> None:
-    global _inherited_numba, _blas_lock
-    _inherited_numba, _blas_lock = _numba_has_started(), Lock()
+    global _inherited_numba, _blas_lock, _blas_users
+    if _blas_users:  # in threads that the child does not have
+        _blas_limit.restore_original_limits()
+    _inherited_numba, _blas_lock, _blas_users = _numba_has_started(), Lock(), 0
     spare_threads.cache_clear()
 
 

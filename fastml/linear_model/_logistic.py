@@ -1,9 +1,6 @@
 """The `LogisticRegression` class: validation, the start, and what to tell the user."""
 
-import itertools
 import math
-import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +8,6 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn import linear_model as stock
 from sklearn.callback import CallbackSupportMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastml import _sklearn
@@ -27,16 +23,14 @@ from fastml._validation import (
     is_plain,
     refuse_oversize,
 )
-from fastml.linear_model._minimise import Ending, Outcome, minimise
-from fastml.linear_model._objective import Point
+from fastml.linear_model._minimise import Outcome, minimise
 from fastml.linear_model._problem import Problem
+from fastml.linear_model._reporting import Reporter, warn_if_short
 from fastml.linear_model._screening import minimise_screened
-from fastml.linear_model._settings import Penalty, penalty_of
+from fastml.linear_model._settings import penalty_of
 
 _PARAMETERS = """penalty alpha C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state solver
     max_iter verbose warm_start n_jobs"""
-_CALLER = 4  # the stack level of the user's call, from a function that `fit` calls
-_SEPARATED = 1e-6  # a mean loss
 
 
 @accelerates_class(stock.LogisticRegression, _PARAMETERS)
@@ -60,10 +54,10 @@ class LogisticRegression(stock.LogisticRegression):
             problem = Problem(
                 checked_csr(X) if issparse(X) else X, labels, weights, len(classes), penalty, self.fit_intercept
             )
-            outcome = _solve(self, problem, progress.steps("iteration", problem.attributes))
+            outcome = _solve(self, problem, Reporter(problem, progress, self.verbose))
             self.coef_, self.intercept_ = problem.attributes(outcome.point).values()
             self.n_iter_ = np.array([outcome.n_iter], np.int32)
-        _warn_if_short(self, outcome, penalty)
+        warn_if_short(self, outcome, penalty.strength > 0)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -115,36 +109,15 @@ def _weights(
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a trial step may be wild
-def _solve(model: Any, problem: Problem, report: Callable[[Point], bool]) -> Outcome:
+def _solve(model: Any, problem: Problem, reporter: Reporter) -> Outcome:
     start = None
-    if model.warm_start and hasattr(model, "coef_"):
-        start = problem.warm_start(model.coef_.toarray() if issparse(model.coef_) else model.coef_, model.intercept_)
+    if model.warm_start and hasattr(model, "coef_") and model.solver != "liblinear":
+        coef = model.coef_.toarray() if issparse(model.coef_) else model.coef_
+        start = problem.warm_start(coef, model.intercept_ if model.fit_intercept else 0.0)
     if start is None or (model.max_iter and not start.value < math.log(len(model.classes_))):  # the loss at zero
         start = problem.cold_start()
-    numbers = itertools.count(1)
-
-    def announce(point: Point) -> bool:
-        if model.verbose:
-            steepness = problem.objective.steepness(point)
-            print(f"Iteration {next(numbers)}: objective {point.value:.9g}, gradient {steepness:.3g}")
-        return report(point)
-
-    return (minimise_screened if problem.is_worth_screening else minimise)(
-        problem.objective, start, model.tol, model.max_iter, announce
-    )
-
-
-def _warn_if_short(model: Any, outcome: Outcome, penalty: Penalty) -> None:
-    if outcome.ending == Ending.STUCK:
-        cause = "no step lowers the objective, as rounding swamps it. Look for huge outliers in X, or penalise more"
-    elif outcome.ending != Ending.OUT_OF_ITERATIONS:
-        return
-    elif not penalty.strength and outcome.point.value < _SEPARATED:
-        cause = "the classes are separable, so with no penalty there is no optimum. Add one"
-    else:
-        cause = f"it reached max_iter before tol={model.tol:g}. Increase the number of iterations, or penalise more"
-    message = f"LogisticRegression failed to converge after {outcome.n_iter} iteration(s): {cause}."
-    warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
+    method = minimise_screened if problem.is_worth_screening else minimise
+    return method(problem.objective, start, model.tol, model.max_iter, reporter)
 
 
 def _plain_scores(model: Any, X: Any) -> np.ndarray | None:

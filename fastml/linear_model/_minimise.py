@@ -6,7 +6,6 @@ takes several. The more work a fit has needed, the more it may spend on the Hess
 
 import math
 from collections import deque
-from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from fastml.linear_model._preconditioners import CALL_COST, Inverse, Plan, best_
 _MOST_STEPS, _MOST_CHEAP_STEPS = 10, 50  # in an iteration; the second under the diagonal, in a long fit
 _MEMORY = 10  # pairs, for L-BFGS
 _FIRST_BUDGET, _SAMPLE_BUDGET = 30, 2  # in passes
-_SMALLEST_SCALE = 1e-2  # of the objective that `tol` is relative to: separable classes drive it to 0
+_SMALLEST_SCALE = 1e-2  # of the objective that `tol` is relative to: with no penalty, separable classes drive it to 0
 _STALE = 0.003  # a fall in the objective's logarithm, after which the Hessian has changed
 _SLOW = 0.2  # an iteration that leaves more than this of the promise
 _SHORT = 0.2  # a step cut to this has met curvature that the preconditioner lacks
@@ -40,28 +39,38 @@ class Outcome(NamedTuple):
     ending: Ending
 
 
-def minimise(objective: Objective, point: Point, tol: float, max_iter: int, report: Callable[[Point], bool]) -> Outcome:
+class Watcher:
+    """Is shown the point before and after each iteration. This one does nothing."""
+
+    def begin(self, point: Point) -> None:
+        pass
+
+    def end(self, point: Point) -> bool:
+        """Return whether to stop."""
+        return False
+
+
+def minimise(objective: Objective, point: Point, tol: float, max_iter: int, watcher: Watcher) -> Outcome:
     """Until a step promises less than `tol`² of the objective, a test that no offset or unit of a feature moves.
 
     As in scikit-learn, the gradient must also fall below `tol`, if rounding allows. This sees past a row whose huge
     values swamp the Hessian. `point` is the last that the objective was evaluated at.
     """
     descent, promise, is_slow = _Descent(objective, point), math.inf, False
-    for iteration in range(1, max_iter + 1):
-        last_promise = promise
+    iteration, ending = 0, Ending.OUT_OF_ITERATIONS
+    while iteration < max_iter and ending == Ending.OUT_OF_ITERATIONS:
+        watcher.begin(descent.point)
+        iteration, last_promise, last_value = iteration + 1, promise, descent.point.value
         for _ in range(descent.plan_iteration(is_slow)):
             has_moved, promise = descent.step()
             is_converged = promise <= tol * tol and objective.steepness(descent.point) <= tol
             if is_converged or not has_moved or promise <= _UNSEEN:
                 break
-        is_stopped, is_slow = report(descent.point), promise > _SLOW * last_promise
-        if is_converged or _UNSEEN >= promise >= last_promise:
-            return Outcome(descent.point, iteration, Ending.CONVERGED)
-        if is_stopped or not has_moved:
-            ending = Ending.STOPPED if is_stopped else Ending.STUCK
-            break
-    else:
-        iteration, ending = max_iter, Ending.OUT_OF_ITERATIONS
+        is_slow = promise > _SLOW * last_promise
+        if is_converged or not has_moved or (is_slow and descent.point.value >= last_value) or not promise:
+            ending = Ending.CONVERGED if promise <= _UNSEEN else Ending.STUCK
+        if watcher.end(descent.point):
+            ending = Ending.STOPPED
     return Outcome(descent.point, iteration, Ending.CONVERGED if promise <= tol * tol else ending)
 
 
@@ -72,6 +81,7 @@ class _Descent:
         self._history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
         self._n_steps, self._value_at_plan, self._was_cut_short = 0, math.inf, False
         self._plan = Plan(diagonal, 0, 0)
+        self._smallest_scale = 1e-30 if objective.l1 is not None or objective.l2.any() else _SMALLEST_SCALE
         self._inverse: Inverse
         self._hessian: np.ndarray | None = None
 
@@ -113,13 +123,13 @@ class _Descent:
             step = self._proximal_newton(self._hessian, self._objective.l1)
             promise = -self._objective.slope(before, step)
         after, length = self._objective.search(before, step, signs)
-        self._n_steps, self._was_cut_short = self._n_steps + 1, length < _SHORT
+        self._n_steps, self._was_cut_short = self._n_steps + 1, length < _SHORT and self._plan.build is whole
         if length:
             self.point = after
             self._history.append(
                 ((after.parameters - before.parameters).ravel(), (after.gradient - before.gradient).ravel())
             )
-        return length > 0, abs(promise) / 2 / max(before.value, _SMALLEST_SCALE)
+        return length > 0, abs(promise) / 2 / max(before.value, self._smallest_scale)
 
     def _quasi_newton(self, gradient: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
         """L-BFGS's two loops (Nocedal, 1980), over all the parameters or the `free` ones."""
@@ -138,7 +148,7 @@ class _Descent:
             shares.append(move @ direction / curvature)
             daxpy(change, direction, a=-shares[-1])
         direction = precondition(direction)
-        if self._plan.build is diagonal and pairs:
+        if self._plan.build is not whole and pairs:
             _, change, curvature = pairs[-1]
             direction *= curvature / (change @ precondition(change))
         for (move, change, curvature), share in zip(pairs, reversed(shares), strict=True):

@@ -14,8 +14,10 @@ from fastml.linear_model._objective import Objective
 Inverse = Callable[[np.ndarray], np.ndarray]
 
 _RIDGE = 1e-12  # relative to the diagonal: it makes collinear features solvable, and is above their rounding
+_LEAST_RIDGE = 1e-16  # under an L2 penalty, which does that already
 _FEWEST_ROWS_PER_FEATURE = 4
 _MOST_FEATURES, _MOST_VALUES = 3000, 1 << 25  # in one factor, and in all
+_MOST_FOR_LASSO = 1500  # parameters, so that Ctrl-C is seen between its rounds
 _LAPACK_COST, _VALUE_COST = 3, 60  # of a multiply-add, and of handling a matrix's entry, relative to a tile's
 CALL_COST = 3e6  # of the Python round a pass
 
@@ -41,7 +43,11 @@ def best_plan(objective: Objective, n_scores: int, budget: float, sample_budget:
             + 2 * (examples.pass_cost + CALL_COST)
         )
         cost = min(exact, sampled) + n_factors * side**2 * (side / 6 * _LAPACK_COST + _VALUE_COST)
-        if cost <= budget and side <= _MOST_FEATURES and n_factors * side**2 <= _MOST_VALUES:
+        if (
+            cost <= budget
+            and side <= (_MOST_FEATURES if objective.l1 is None else _MOST_FOR_LASSO)
+            and n_factors * side**2 <= _MOST_VALUES
+        ):
             return Plan(build, n_rows if sampled < exact else 0, cost)
     return Plan(diagonal, 0, 2 * examples.pass_cost)
 
@@ -52,13 +58,13 @@ def hessian(objective: Objective, n_scores: int, n_rows: int) -> np.ndarray:
     grams = objective.examples.grams(np.stack([first, second], axis=1), n_rows, objective.l2)
     grams = np.where(np.tri(size, dtype=bool), grams.transpose(0, 2, 1), grams)
     if n_scores == 1:
-        return _penalised(grams[0], objective.l2[:, 0])
+        return _penalised(grams[0], objective)
     matrix, scores = np.zeros((n_scores, size, n_scores, size)), np.arange(n_scores)
     matrix[first, :, second] = matrix[second, :, first] = -grams
     matrix[scores, :, scores] = -matrix.sum(axis=2)
     if objective.l1 is None:  # no step adds the same to every class, but left flat, that direction magnifies rounding
         np.einsum("kjlj->klj", matrix)[:] += np.einsum("kjkj->kj", matrix).min(axis=0) / n_scores
-    return _penalised(matrix.reshape(n_scores * size, -1), np.tile(objective.l2[:, 0], n_scores))
+    return _penalised(matrix.reshape(n_scores * size, -1), objective)
 
 
 def whole(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
@@ -71,7 +77,7 @@ def by_class(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
     grams = objective.examples.grams(
         np.stack([np.arange(n_scores), np.full(n_scores, REST)], axis=1), n_rows, objective.l2
     )
-    factors = list(map_in_threads(lambda gram, _: _factor(_penalised(gram, objective.l2[:, 0])), list(grams), n_scores))
+    factors = list(map_in_threads(lambda gram, _: _factor(_penalised(gram, objective)), list(grams), n_scores))
     return lambda gradient: np.stack([_solve(*each) for each in zip(factors, gradient.T, strict=True)], axis=1)
 
 
@@ -93,21 +99,21 @@ def diagonal(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
     return inverse
 
 
-def _penalised(matrix: np.ndarray, l2: np.ndarray) -> np.ndarray:
-    diagonal = np.einsum("jj->j", matrix)
-    diagonal += _RIDGE * diagonal + l2
+def _penalised(matrix: np.ndarray, objective: Objective) -> np.ndarray:
+    diagonal, l2 = np.einsum("jj->j", matrix), np.resize(objective.l2, len(matrix))
+    diagonal += (_LEAST_RIDGE if l2.any() and objective.l1 is None else _RIDGE) * diagonal + l2
     diagonal[diagonal < 1e-300] = 1.0  # a feature that nothing depends on
     return matrix
 
 
 def _factor(matrix: np.ndarray) -> np.ndarray:
     """Cholesky's lower factor, in Fortran order, from the upper triangle."""
-    ridge = _RIDGE
+    ridge = _LEAST_RIDGE
     while True:
         factor, failure = dpotrf(matrix.T, lower=True, clean=False)
         if not failure or ridge > 1:
             return factor
-        ridge *= 100
+        ridge *= 30
         np.einsum("jj->j", matrix)[:] *= 1 + ridge
 
 

@@ -45,7 +45,7 @@ class Problem:
         """At zero, where curvature is greatest. From the classes' shares, steps would overshoot for the rare ones."""
         return self.objective.at(np.zeros((len(self._units) + 1, self._n_scores)))
 
-    def warm_start(self, coef: np.ndarray, intercept: np.ndarray) -> Point:
+    def warm_start(self, coef: np.ndarray, intercept: np.ndarray | float) -> Point:
         if np.shape(coef) != (self._n_scores, self._n_features):
             found, wanted = (
                 np.add(np.shape(coef), (0, self._constant > 0)),

@@ -20,12 +20,13 @@ from fastml.svm._problems import classify, regress
 
 _SHARED_PARAMETERS = "C kernel degree gamma coef0 shrinking tol cache_size verbose max_iter"
 _CALLER = 3
+_STOCK_COEF = stock.SVC.coef_
 
 
 def _coef(model: Any) -> np.ndarray:
     """The weights of the features, under a linear kernel."""
     if model.kernel != "linear" or _sklearn.was_fitted_on_sparse(model):
-        return stock.SVC.coef_.fget(model)
+        return _STOCK_COEF.fget(model)
     weights = normals(model.support_vectors_, model.dual_coef_, model.n_support_)
     weights.flags.writeable = False
     return weights
@@ -137,7 +138,9 @@ def _checked_problem(
             f"sample_weight and X have incompatible shapes: {weights.shape} vs {X.shape}\n"
             "Note: Sparse matrices cannot be indexed w/boolean masks (use `indices=True` in CV)."
         )
-    weights = np.maximum(factors, 0) * (np.maximum(weights, 0) if len(weights) else 1)
+    if factors.min() < 0:
+        raise ValueError("class_weight must not be negative.")
+    weights = factors * (np.maximum(weights, 0) if len(weights) else 1)
     if np.isnan(weights).any():
         raise ValueError("Input sample_weight or class_weight contains NaN.")
     if not weights.any():

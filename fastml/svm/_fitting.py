@@ -67,6 +67,8 @@ def _gamma(model: Any, X: np.ndarray) -> float:
         return 0.0
     if model.gamma == "scale":
         variance = squares_about(X, np.full(X.shape[1], column_means(X).mean())).sum() / X.size
+        if not math.isfinite(variance):
+            raise ValueError(_NOT_FINITE)
         return 1 / (X.shape[1] * variance) if variance else 1.0
     return 1 / X.shape[1] if model.gamma == "auto" else model.gamma
 
@@ -105,7 +107,7 @@ def _shortfall(model: Any, found: Solutions, goal: Goal, ceiling: float | None) 
         outcome = f"This is the soft margin at C={ceiling:.3g}" if ceiling else "The solver gave up"
         return (
             f"A hard margin (C=inf) needs separable data, and these cannot be {verb} under this kernel, "
-            f"or only too narrowly to resolve. {outcome}. Choose a finite C."
+            f"or only too narrowly to resolve. {outcome}. Choose a finite C, or scale the features."
         )
     if ceiling:
         return (

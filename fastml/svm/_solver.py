@@ -18,6 +18,7 @@ from fastml._backends import Dual, Goal, Gram
 
 _NEW_VARIABLES = 1024  # in a working set
 _FEWEST_IN_A_BATCH = 6  # problems that can keep the threads busy by themselves
+_BRIEF_STEPS = 200
 _ROUGH_SHARE, _FINE_SHARE = 0.5, 0.1  # of its gap, to which a working set is solved
 _SHARE_WORTH_SHRINKING = 0.5
 _GOLDEN_RATIO = 1.6180339887
@@ -37,6 +38,8 @@ def solve(gram: Gram, duals: Dual, starts: np.ndarray, goal: Goal, shrinking: bo
     sizes, steps = np.diff(starts), np.zeros(len(starts) - 1, np.int64)
     is_alone = is_convex and len(sizes) < _FEWEST_IN_A_BATCH
     if sizes.max() > min(gram.capacity, 2 * _NEW_VARIABLES if is_alone else gram.capacity):
+        if len(sizes) > 1 and sizes.max() <= gram.brief_capacity:  # most pairs of many classes are far apart
+            gram.descend(duals, starts, goal._replace(most_steps=min(_BRIEF_STEPS, goal.most_steps)), steps)
         for k in range(len(sizes)):
             dual = _part(duals, slice(starts[k], starts[k + 1]))
             _solve_in_rounds(gram, dual, goal, shrinking, steps[k : k + 1])

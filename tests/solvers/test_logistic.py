@@ -187,6 +187,31 @@ def test_separable_classes_with_no_penalty_give_finite_coefficients(shape, n_cla
     assert model.score(X, y) == 1
 
 
+@pytest.mark.parametrize("options", [{"fit_intercept": False}, {"solver": "liblinear"}], ids=str)
+def test_an_offset_that_no_intercept_absorbs(options, rng):
+    X = rng.normal(size=(3000, 3)) + np.array([1e7, 1e7, 0])
+    y = X[:, 0] - X[:, 1] + rng.normal(size=3000) > 0
+    np.testing.assert_allclose(LogisticRegression(**options).fit(X, y).coef_, [[1.8, -1.8, 0]], atol=0.2)
+
+
+@pytest.mark.parametrize("n_other", [2, 4000])
+def test_a_sparse_timestamp_with_a_missing_value(n_other, rng):
+    y = np.arange(600) % 2
+    X = np.c_[1.7e9 + rng.normal(size=600) + y, rng.random((600, n_other)) < 0.01]
+    X[0, 0] = 0
+    dense, sparse = (LogisticRegression().fit(form(X), y) for form in (np.asarray, csr_array))
+    assert sparse.coef_[0, 0] == pytest.approx(dense.coef_[0, 0], abs=1e-3)
+    assert sparse.coef_[0, 0] > 0.5
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_huge_weight_does_not_loosen_tol(n_classes):
+    X, y = generated(120, 5, n_classes)
+    weights = np.r_[1e12, np.ones(119)]
+    usual, tight = (LogisticRegression(C=1.0, tol=tol).fit(X, y, weights).coef_ for tol in (1e-4, 1e-7))
+    np.testing.assert_allclose(usual, tight, atol=1e-3)
+
+
 def test_a_fit_that_falls_short_names_the_cause():
     with pytest.warns(ConvergenceWarning, match="failed to converge after 2 .* max_iter") as caught:
         assert LogisticRegression(max_iter=2).fit(*IRIS).n_iter_.tolist() == [2]
@@ -266,6 +291,23 @@ def test_a_callback_can_stop_the_fit():
     model = LogisticRegression().set_callbacks(callback).fit(*IRIS)
     assert model.n_iter_ == 2
     np.testing.assert_array_equal(model.coef_, callback.models[-1].coef_)
+
+
+def test_an_iteration_begins_where_the_last_ended():
+    class Both(StopAfter):
+        def on_fit_task_begin(self, estimator, context, *, fitted_estimator):
+            self.on_fit_task_end(estimator, context, fitted_estimator=fitted_estimator)
+
+    LogisticRegression().set_callbacks(callback := Both(4, "iteration")).fit(*IRIS)
+    first, after_one, before_two, after_two = (model.coef_ for model in callback.models)
+    assert not first.any()
+    np.testing.assert_array_equal(before_two, after_one)
+    assert not np.allclose(after_two, after_one)
+
+
+def test_liblinear_ignores_a_warm_start():
+    X, y = generated(50, 6, 2)
+    assert LogisticRegression(solver="liblinear", warm_start=True).fit(X, y).fit(X[:, :2], y).coef_.shape == (1, 2)
 
 
 def test_verbose_reports_each_iteration(capsys):

@@ -119,6 +119,7 @@ MISTAKES = {
     "ties": lambda m: m.SVC(break_ties=True, decision_function_shape="ovo").fit(X, y).predict(X),
     "C": lambda m: m.SVC(C=0).fit(X, y),
     "overflow": lambda m: m.SVC(kernel="poly", gamma=1.0, max_iter=99).fit(X * 1e200, y),
+    "gamma's overflow": lambda m: m.SVC().fit(X * 1e160, y),
     "altered": altered,
 }
 
@@ -129,7 +130,9 @@ def test_mistakes_get_scikit_learns_error(mistake):
     assert_same_error(mistake, svm, sklearn.svm)
 
 
-def test_a_nan_weight_is_refused():
+def test_a_nan_weight_or_a_negative_class_is_refused():
+    with pytest.raises(ValueError, match="negative"):
+        svm.SVC(class_weight={0: -1}).fit(X, y)
     with pytest.raises(ValueError, match="NaN"):
         svm.SVC().fit(X, y, np.r_[np.nan, np.ones(len(y) - 1)])
 

@@ -138,6 +138,27 @@ def test_an_offset_moves_nothing(kernel, offset, name, method):
         np.testing.assert_allclose(far.coef_, near.coef_, atol=1e-4)
 
 
+@pytest.mark.parametrize("outlier", [1e7, 1e9, 1e11])
+@pytest.mark.parametrize("seed", range(8))
+def test_one_outlier_does_not_stop_a_linear_fit(outlier, seed):
+    X = table("normal", 200, 5, seed=seed)
+    X, y = X[:, :4], X[:, 0] + X[:, 4] > 0
+    X[5, 1] = outlier
+    assert len(objectives_if_optimal(svm.SVC(kernel="linear").fit(X, y), X @ X.T, y, slack=1e-2))
+
+
+def test_a_large_c_on_overlapping_classes_takes_few_steps():
+    X = table("normal", 3000, 11)
+    X, y = X[:, :10], X[:, 0] + X[:, 10] > 0
+    model = svm.SVC(kernel="linear", C=1e4).fit(X, y)
+    objectives_if_optimal(model, X @ X.T, y, slack=1e-6)
+    assert model.n_iter_ < 1_000_000
+
+
+def test_many_classes_whose_pairs_overflow_the_cache():
+    check_beside_libsvm("SVC", *datasets.make_blobs(3000, 3, centers=5, cluster_std=2, random_state=0), cache_size=2)
+
+
 def test_a_targets_offset_moves_only_the_intercept():
     X, y = datasets.make_friedman1(200, random_state=0)
     np.testing.assert_allclose(svm.SVR().fit(X, y + 1e10).predict(X) - 1e10, svm.SVR().fit(X, y).predict(X), atol=0.01)

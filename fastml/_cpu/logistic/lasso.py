@@ -9,6 +9,7 @@ from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task
 
 _MOST_ROUNDS, _SWEEPS_PER_ROUND = 12, 10
+_MOST_PINS = 300  # in a round, which Ctrl-C must wait for
 _SHARE_LEFT = 1e-6  # of the first sweep's gain, below which a sweep ends the search
 
 
@@ -70,7 +71,7 @@ def _settle(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slope
             factor[a, b] = hessian[support[a], support[b]]
     if not factorise(factor, size):
         return
-    for _ in range(size):
+    for _ in range(min(size, _MOST_PINS)):
         solve(factor, size, pulls, step)
         length, blocker = 1.0, size
         for a in range(size):

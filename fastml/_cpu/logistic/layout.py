@@ -6,14 +6,16 @@ Costs are in the time of one multiply-add in a tile. They steer the choice of me
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastml._cpu.logistic.rows import Dense, Rows, Sparse
-from fastml._cpu.passes import typical_row
+from fastml._cpu.passes import sample_places, typical_row
 from fastml._cpu.target import LANES_64, ROW_REGISTERS, ROWS
 from fastml._cpu.tiles import frozen
 from fastml._runtime.tasks import count_chunks
 
 _DENSE_ENTRY_COST, SPARSE_ENTRY_COST = 20, 40
+_FAR = 100  # from the origin, for its spread
 
 
 class Layout(NamedTuple):
@@ -44,7 +46,7 @@ def dense_layout(X: np.ndarray, n_scores: int, constant: float, may_centre: bool
 
 
 def sparse_layout(X: Any, n_scores: int, constant: float, may_centre: bool) -> Layout:
-    X, centre = _centre_full_columns(X) if may_centre else (X, np.zeros(X.shape[1]))
+    X, centre = _centre_far_columns(X) if may_centre else (X, np.zeros(X.shape[1]))
     values, columns = frozen(np.require(X.data, None, ["C", "A"])), frozen(np.require(X.indices, np.int32, ["C", "A"]))
     rows, size = Sparse(values, columns, X.indptr.astype(np.int64), X.shape[1], constant), X.shape[1] + 1
     row_cost = SPARSE_ENTRY_COST / 2 * np.square(np.diff(rows.starts) + 1.0).mean()
@@ -53,20 +55,15 @@ def sparse_layout(X: Any, n_scores: int, constant: float, may_centre: bool) -> L
     return Layout(rows, centre, X.nnz, SPARSE_ENTRY_COST * (1 + n_scores / 4), row_cost, 0, shape)
 
 
-def _centre_full_columns(X: Any) -> tuple[Any, np.ndarray]:
-    """Only a column with no zeros can be far from the origin, and centring it fills nothing in."""
-    centre, candidates = np.zeros(X.shape[1]), X.indices[: X.indptr[1]]
-    for row in range(0, X.shape[0], X.shape[0] // 16 + 1):
-        candidates = np.intersect1d(candidates, X.indices[X.indptr[row] : X.indptr[row + 1]])
-        if not len(candidates):
-            return X, centre
-    columns = X[:, candidates].tocsc()
-    columns.sum_duplicates()
-    is_full = np.diff(columns.indptr) == X.shape[0]
-    if not is_full.any():
+def _centre_far_columns(X: Any) -> tuple[Any, np.ndarray]:
+    """Only a column that is mostly filled can be far from the origin, so centring it adds few entries."""
+    sample, centre = X[sample_places(X.shape[0])], np.zeros(X.shape[1])
+    columns = np.flatnonzero(2 * np.bincount(sample.indices, minlength=1) > sample.shape[0])
+    values = sample[:, columns].toarray()
+    medians = typical_row(values)
+    spreads = typical_row(abs(values - medians))
+    is_far = abs(medians) > _FAR * np.where(spreads > 0, spreads, 1)
+    if not is_far.any():
         return X, centre
-    centre[candidates[is_full]] = typical_row(columns[:, is_full].data.reshape(-1, X.shape[0]).T)
-    X = X.astype(np.float64)
-    X.sum_duplicates()
-    X.data -= centre[X.indices]
-    return X, centre
+    centre[columns[is_far]] = medians[is_far]
+    return X - csr_array(np.ones((X.shape[0], 1))) @ csr_array(centre[None]), centre

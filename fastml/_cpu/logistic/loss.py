@@ -20,7 +20,7 @@ from fastml._cpu.simd import (
     zeroed_scratch,
 )
 from fastml._cpu.target import LANES_64
-from fastml._cpu.tiles import chunk_range, rows_per_chunk
+from fastml._cpu.tiles import LANE_NUMBERS, chunk_range, rows_per_chunk
 from fastml._runtime.compiler import method
 from fastml._runtime.tasks import Task, count_chunks
 
@@ -42,7 +42,8 @@ class Sigmoid(NamedTuple):
             signs, weights, score = load(self.signs, (first + i,)), load(self.weights, (first + i,)), load(scores, (i,))
             odds, margin = exp_to_one(abs(score) * -1.0), score * signs
             likelier = filled(1.0) / (odds + 1.0)
-            loss = multiply_add(rough_log(odds + 1.0) - min(margin, 0.0), weights, loss)
+            lost = (odds - ((odds + 1.0) - 1.0)) * likelier  # in adding 1, which for a sure row is all
+            loss = multiply_add(rough_log(odds + 1.0) + lost - min(margin, 0.0), weights, loss)
             store(scores, (i,), where_less(margin, 0.0, likelier, likelier * odds) * weights * signs * -1.0)
             store(self.chances, (0, first + i), where_less(score, 0.0, likelier, likelier * odds))
             store(self.chances, (1, first + i), where_less(score, 0.0, likelier * odds, likelier))
@@ -61,20 +62,21 @@ class Softmax(NamedTuple):
         loss = 0.0
         for i in range(count):
             row, label, weight = scores[i], self.labels[first + i], self.weights[first + i]
-            tops, totals, own = filled(-np.inf), filled(0.0), row[label]
+            tops, others, own = filled(-np.inf), filled(0.0), row[label]
             for lane in range(0, len(row), LANES_64):
                 tops = max(load(row, (lane,)) + load(self.padding, (lane,)), tops)
             top = largest(tops)
             for lane in range(0, len(row), LANES_64):
                 odds = exp_to_one(load(row, (lane,)) + load(self.padding, (lane,)) - top)
                 store(row, (lane,), odds)
-                totals = totals + odds
-            total = lane_sum(totals)
-            loss += weight * (math.log(total) + (top - own))
-            share = 1 / total
+                # Summed apart from the row's own class, the others keep their digits when it is nearly sure.
+                others = others + where_less(abs(load(LANE_NUMBERS, (0,)) - (label - lane)), 0.5, 0.0, odds)
+            wrong = lane_sum(others)
+            share = 1 / (wrong + row[label])
+            loss += weight * (math.log1p(wrong + (row[label] - 1)) + (top - own))
             for k in range(len(self.chances)):
-                chance = row[k] * share
-                self.chances[k, first + i], row[k] = chance, weight * (chance - (k == label))
+                self.chances[k, first + i], row[k] = row[k] * share, weight * share * row[k]
+            row[label] = -weight * share * wrong
         return loss
 
 

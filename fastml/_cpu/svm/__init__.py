@@ -22,6 +22,7 @@ _PRODUCTS_PER_CALL = 1 << 33  # in one problem's rows, so that Ctrl-C is seen
 _BAND_BYTES = 1 << 22  # at one time, in a fit
 _PANEL_BYTES_PER_BAND, _MOST_BANDS = 1 << 20, 4  # panels that overflow L2 must serve more rows for each reading
 _FEWEST_CORES_TO_FILL = 4  # alone, a thread computes only the rows that it needs; a team can afford them all
+_BRIEF_PANEL_BYTES = 1 << 22
 _SMALL_JOB = 1 << 16  # kernel values, below which one thread is quickest
 
 
@@ -37,11 +38,17 @@ class Gram:
         d = self._n_features
         in_memory, in_time = (math.sqrt(d * d + 3 * self._n_values) - d) / 1.5, math.sqrt(_PRODUCTS_PER_CALL / (d + 1))
         self.capacity = max(_FEWEST_VARIABLES, int(min(in_memory, in_time, _MOST_VARIABLES)))
+        self.brief_capacity = min(self._n_values // (d + 200), _BRIEF_PANEL_BYTES // (8 * d + 8))
         self._memory = np.empty(0)
 
     def descend(self, dual: Dual, starts: np.ndarray, goal: Goal, steps: np.ndarray) -> None:
         size, (kernel, X, _) = int(np.diff(starts).max()), self._source
-        scratch = self._scratch(size, thread_count() if size * len(dual.rows) > _SMALL_JOB else 1, len(steps))
+        scratch = self._scratch(
+            size,
+            min(size, 2 * goal.most_steps),
+            thread_count() if size * len(dual.rows) > _SMALL_JOB else 1,
+            len(steps),
+        )
         if scratch.is_filled:
             places = np.minimum(np.arange(scratch.rows.shape[1]), size - 1).reshape(-1, ROWS)
             sweep(kernel, bands_of(kernel, X, dual.rows[places]), NO_SUMS, X, dual.rows, scratch.rows[0])
@@ -49,17 +56,17 @@ class Gram:
         while ticket[0] < len(steps):
             descend_each(len(scratch.rows), ticket, self._source, dual, starts, goal, scratch, steps)
 
-    def _scratch(self, size: int, n_cores: int, n_problems: int) -> Scratch:
+    def _scratch(self, size: int, most_rows: int, n_cores: int, n_problems: int) -> Scratch:
         n_panels, side = count_chunks(size, LANES_64), min(size, self.capacity // 2, _MOST_FREE_VARIABLES)
         width, all_rows = n_panels * LANES_64, count_chunks(size, ROWS) * ROWS
         fixed = width * self._n_features + side * side
-        n_threads = max(1, min(n_cores, n_problems, self._n_values // (fixed + width * size // 4)))
+        n_threads = max(1, min(n_cores, n_problems, self._n_values // (fixed + width * most_rows // 4)))
         n_bands = min(
             1 + 8 * width * self._n_features // _PANEL_BYTES_PER_BAND, _MOST_BANDS, count_chunks(size, 16 * ROWS)
         )
         room = (self._n_values // n_threads - fixed) // width
         is_filled = n_problems == 1 and n_cores >= _FEWEST_CORES_TO_FILL and room >= all_rows and self._n_features > 0
-        n_slots = all_rows if is_filled else max(3 * n_bands * ROWS, min(room, size + n_bands * ROWS))
+        n_slots = all_rows if is_filled else max(3 * n_bands * ROWS, min(room, most_rows + n_bands * ROWS))
         shapes = (n_slots, width), (n_panels, self._n_features, LANES_64), (side, side)
         ends = np.cumsum([n_threads * math.prod(shape) for shape in shapes])
         if len(self._memory) < ends[-1]:

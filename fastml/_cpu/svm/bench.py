@@ -12,11 +12,11 @@ from fastml._backends import PRECOMPUTED, Dual, Kernel
 from fastml._cpu.simd import Block, filled, largest, load, where_less
 from fastml._cpu.svm.values import Bands, Panels, pack_band, store_tiles
 from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.tiles import LANE_NUMBERS
 from fastml._runtime.compiler import helper, inlined
 
 NOT_CACHED = -1
 _ROWS_PER_EXTRA_BAND = 80  # a problem that has needed many rows will need many more
-LANE_NUMBERS = np.arange(float(LANES_64))
 
 
 class Source(NamedTuple):

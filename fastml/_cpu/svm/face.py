@@ -31,12 +31,16 @@ def face_cost(size: int, n_variables: int) -> int:
 
 
 @helper
-def cross_face(bench: Bench, space: Workspace, most: int, start: int, level: float) -> tuple[int, float]:
-    """Move up to `most` free variables, from `start` on. Return how many met a bound, and the objective's gain."""
+def cross_face(bench: Bench, space: Workspace, most: int, start: int, level: float) -> tuple[int, float, bool]:
+    """Move up to `most` free variables, from `start` on.
+
+    Return how many met a bound, the objective's gain, and whether the rest reached their optimum.
+    """
     size = _choose(bench, space.free, most, start)
     _state_problem(bench, space, size, level)
     if not factorise(space.factor, size):
-        return 0, 0.0
+        return 0, 0.0, False
+    blocker = size
     for _ in range(size):
         solve(space.factor, size, space.slopes, space.step)
         length, blocker = _walk(bench, space.free, size, space.step, space.reached)
@@ -46,7 +50,8 @@ def cross_face(bench: Bench, space: Workspace, most: int, start: int, level: flo
             space.slopes[a] *= 1 - length
         space.slopes[blocker] = 0.0
         pin(space.factor, size, blocker, space.step)
-    return _arrive(bench, space, size, level)
+    n_pinned, gain = _arrive(bench, space, size, level)
+    return n_pinned, gain, blocker > size
 
 
 @helper

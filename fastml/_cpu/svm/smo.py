@@ -130,11 +130,11 @@ def _descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace
         level, size = (top + bottom) / 2, min(n_free, most_free)
         cost = face_cost(size, n_variables)
         if size >= 2 and pairs_work > patience * cost:
-            n_pinned, gain = cross_face(bench, space, size, i, level)
+            n_pinned, gain, is_settled = cross_face(bench, space, size, i, level)
             cost += n_pinned * size * size
             has_paid = gain * pairs_work > pairs_gain * cost
             patience = max(patience / 2, _LEAST_PATIENCE) if has_paid else min(patience * 2, _MOST_PATIENCE)
-            if size == most_free and 4 * n_pinned < size:
+            if is_settled and size == most_free and 4 * n_pinned < size:
                 most_free = min(2 * most_free, len(space.factor))
             n_free, work, pairs_work, pairs_gain = n_free - n_pinned, work + pairs_work + cost, 0, 0.0
             top, i, bottom = _extremes(bench)
@@ -160,7 +160,7 @@ def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tupl
     old_i, old_j, most_i, least_j = coefs[i], coefs[j], ceiling(bench, i), floor(bench, j)
     move = min(gap / curvature, most_i - old_i, old_j - least_j)
     reaches_i, reaches_j = move == most_i - old_i, move == old_j - least_j
-    if not (gap > 0 and (reaches_i or reaches_j or move > _ROUNDING * (abs(old_i) + abs(old_j)))):
+    if not (gap > _ROUNDING * abs(top) and (reaches_i or reaches_j or move > _ROUNDING * min(abs(old_i), abs(old_j)))):
         return 0.0, 0.0, 0.0
     set_coef(bench, i, most_i if reaches_i else old_i + move)
     set_coef(bench, j, least_j if reaches_j else old_j - move)
