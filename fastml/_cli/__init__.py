@@ -1,6 +1,8 @@
 """`python -m fastml COMMAND`. Each command is a module with a `run(options)` that returns the exit status."""
 
 import argparse
+import os
+import sys
 from importlib import import_module
 
 _COMMANDS = {
@@ -23,6 +25,9 @@ def main(arguments: list[str] | None = None) -> int:
         return import_module(f"fastml._cli.{options.command}").run(options)
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as from `| head`. Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
 
 
 def _add_map_options(parser: argparse.ArgumentParser) -> None:

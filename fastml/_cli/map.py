@@ -20,7 +20,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"warning: {note.message}", file=sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not suit the terminal's encoding
-    print(json.dumps(result.to_dict()) if options.json else result)
+    print(json.dumps(result.to_dict()) if options.json else result, flush=True)
     return 0
 
 

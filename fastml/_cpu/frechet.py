@@ -20,6 +20,7 @@ _ROWS_PER_SLAB = 256  # a panel of them stays in L1
 _BANDS_PER_CHUNK, _ROWS_PER_CHUNK = 8, 16
 _EPSILON = np.finfo(float).eps
 _MOST_FOR_SVD = 256  # singular values, up to which the exact way is quick enough
+_UNFAITHFUL, _MOST_NOISE = 1e-9, 1e-4  # of a variance, and of the largest eigenvalue
 _TOLERANCE = 1e-11  # of the trace, that squaring the singular values may lose
 
 
@@ -91,7 +92,7 @@ def _add_row(total: Block, r: int, shared: tuple) -> Block:
 
 def factor(upper: np.ndarray) -> np.ndarray:
     """[feature, rank], by pivoted Cholesky of the correlations, so that no feature's unit decides the rank."""
-    units = np.sqrt(upper.diagonal())
+    units = np.sqrt(upper.diagonal().clip(0))
     inverses = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
     correlations = upper * inverses
     correlations *= inverses[:, None]
@@ -101,7 +102,16 @@ def factor(upper: np.ndarray) -> np.ndarray:
         )
     result = np.empty((len(units), rank))
     _unpivot(count_chunks(len(units), _ROWS_PER_CHUNK), lower.T, order, units, result)
-    return result
+    is_faithful = np.allclose(np.einsum("ij,ij->i", result, result), upper.diagonal(), rtol=_UNFAITHFUL, atol=0)
+    return result if is_faithful else _nearest_factor(upper)
+
+
+def _nearest_factor(upper: np.ndarray) -> np.ndarray:
+    """For a matrix that is not quite positive, as after float32. Its lowest eigenvalue shows the size of the noise."""
+    with serial_blas():
+        eigenvalues, vectors = linalg.eigh(upper, lower=False, check_finite=False, driver="evd")
+    is_kept = eigenvalues > min(max(-2 * eigenvalues[0], 0), _MOST_NOISE * abs(eigenvalues[-1]))
+    return np.ascontiguousarray(vectors[:, is_kept] * np.sqrt(eigenvalues[is_kept]))
 
 
 @Task

@@ -44,6 +44,8 @@ def roc_auc_score(
     if y.ndim == 2:
         return _averaged(partial(binary_roc_auc, max_fpr=max_fpr), as_indicators(y), scores, weights, average)
     classes = classes_of(y)
+    if scores.shape == (len(y), 2) and len(classes.names) == 1:  # the result is NaN, whichever column was meant
+        scores = scores.sum(axis=1)
     if scores.shape == y.shape and len(classes.names) <= 2:
         return binary_roc_auc(classes.labels, scores, weights, max_fpr)
     names, places = classes if labels is None else among(classes, labels)
@@ -51,8 +53,12 @@ def roc_auc_score(
     require(max_fpr == 1 and multi_class != "raise" and average != "samples")
     if multi_class == "ovr":
         return _averaged(binary_roc_auc, _one_hot(Classes(names, places)), scores, weights, average)
-    require(average in ("macro", "weighted") and weights is None and len(classes.names) > 1)
-    return _one_against_one(places, scores, average == "weighted")
+    require(average in ("macro", "weighted") and weights is None)
+    return (
+        _one_against_one(places, scores, average == "weighted")
+        if len(classes.names) > 1
+        else binary_roc_auc(classes.labels, scores[:, 0], None)
+    )
 
 
 @replaces(stock.average_precision_score)
@@ -60,13 +66,11 @@ def average_precision_score(
     y_true: Any, y_score: Any, *, average: str | None = "macro", pos_label: Any = 1, sample_weight: Any = None
 ) -> Any:
     require(average in _AVERAGES and is_label(pos_label))
-    if np.shape(y_true) == (0,):  # scikit-learn 1.9 names neither this fault nor the one below
-        raise ValueError("Found array with 0 sample(s) (shape=(0,)) while a minimum of 1 is required.")
     y, scores = as_array(y_true), as_floats(y_score)
     weights, classes = as_weights(sample_weight, len(y)), classes_of(y) if y.ndim == 1 else None
     if classes is None or len(classes.names) > 2:
         require(pos_label == 1)
-        if classes and scores.ndim == 1:
+        if classes and scores.ndim == 1:  # given a list, scikit-learn 1.9 fails before it can say so
             raise ValueError(
                 "`y_score` needs to be of shape `(n_samples, n_classes)`, since `y_true` contains multiple classes. "
                 f"Got `y_score.shape={scores.shape}`."

@@ -1,9 +1,11 @@
 """The Fréchet distance between two sets of features, and the statistics that stand for a set."""
 
+import copy
 import math
 import os
 import zipfile
 import zlib
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from uuid import uuid4
@@ -17,6 +19,7 @@ from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize
 MOST_FEATURES = 1 << 15  # in a covariance, which then takes 8 GB
 _LARGEST_FEATURE = 1e140  # so that sums of squares stay finite
 _ROUNDING = 1e-4  # of a stored covariance, which may have passed through float32
+_MOST_NEGATIVE = 1e-2  # of its trace, that its negative eigenvalues may come to
 _ROWS_IN_PLACE = 256  # of a batch. A larger one is summed apart, so that Ctrl-C leaves the statistics whole
 
 
@@ -92,6 +95,10 @@ class FeatureStatistics:
             raise ValueError(f"{os.fspath(path)} does not hold feature statistics: {error}") from None
         return statistics
 
+    def __copy__(self) -> Self:
+        """`update` writes in place, so a copy must share nothing."""
+        return copy.deepcopy(self)
+
     def __repr__(self) -> str:
         return (
             f"<FeatureStatistics of {'unknown' if self.count is None else self.count} rows, {len(self._mean)} features>"
@@ -100,7 +107,12 @@ class FeatureStatistics:
     def _known_count(self) -> int:
         if self.count is None:
             raise ValueError("These statistics were saved with no count of rows. Set `count` before adding to them.")
-        return self.count
+        fewest = 2 if self._scatter.diagonal().any() else int(self._mean.any())
+        if not (isinstance(self.count, Integral) and self.count >= fewest):
+            raise ValueError(
+                f"count must be a whole number of at least {fewest} for these statistics. Got {self.count!r}."
+            )
+        return int(self.count)
 
     def _make_ready_for(self, n_features: int) -> int:
         """Return the count, with the scatter as a plain sum."""
@@ -154,8 +166,10 @@ def _gaussian(side: np.ndarray | FeatureStatistics) -> _Gaussian:
     statistics._require_rows(2)
     factor, trace = _backends.frechet().factor(statistics._scatter), statistics._scatter.trace() / statistics._divisor
     factor /= math.sqrt(statistics._divisor)
-    if not np.einsum("ij,ij", factor, factor) <= trace * (1 + _ROUNDING):
-        raise ValueError("The stored sigma is no covariance: it is not positive semi-definite.")
+    if not np.einsum("ij,ij", factor, factor) <= trace * (1 + _MOST_NEGATIVE):
+        raise ValueError(
+            "The stored sigma is no covariance: it is not positive semi-definite, even to float32's rounding."
+        )
     return _Gaussian(statistics._mean, factor, trace)
 
 
@@ -181,8 +195,10 @@ def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None]:
         raise ValueError(f"mu has shape {mean.shape}, and sigma {covariance.shape}.")
     if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
         raise ValueError("mu or sigma holds NaN or infinity.")
-    if covariance.diagonal().min() < 0 or abs(covariance - covariance.T).max() > _ROUNDING * covariance.max():
-        raise ValueError("sigma is not symmetric, or has a negative variance.")
+    if abs(covariance - covariance.T).max() > _ROUNDING * abs(covariance).max():
+        raise ValueError("sigma is not symmetric.")
+    if abs(covariance).max() > covariance.diagonal().max() * (1 + _ROUNDING):
+        raise ValueError("sigma is not positive semi-definite.")
     if count is not None and count < 2:
         raise ValueError(f"its count is {count}.")
     return mean, covariance, count

@@ -55,6 +55,8 @@ def js_divergence(p: Any, q: Any, base: float | None = None, axis: int | None = 
 
 
 def _checked(name: str, values: Any) -> np.ndarray:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them first, with 0 to leave them out.")
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")

@@ -59,6 +59,8 @@ def as_array(values: Any) -> np.ndarray:
             values = np.asarray(values)
         except (TypeError, ValueError, RuntimeError):
             raise Unusual from None
+    if values.shape == (0,):  # for which some of scikit-learn's metrics name no cause
+        raise ValueError("Found array with 0 sample(s) (shape=(0,)) while a minimum of 1 is required.")
     require(values.size and 1 <= values.ndim <= 2)
     return values[:, 0] if values.shape[1:] == (1,) else values
 
@@ -85,6 +87,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 
 def classes_of(y: np.ndarray) -> Classes:
     """Of a vector of labels."""
+    y = y.astype(object) if y.dtype.kind == "T" else y
     require(y.ndim == 1 and y.dtype.kind in "biufUO")
     if y.dtype.kind in "biuf":
         is_one = y == 1
@@ -114,6 +117,7 @@ def among(classes: Classes, labels: Any) -> Classes:
 
 def as_indicators(y: np.ndarray) -> np.ndarray:
     """Of a multilabel matrix."""
+    y = as_array(y.tolist()) if y.dtype.kind == "O" else y  # as from a data frame of nullable or mixed columns
     require(y.dtype.kind in "biuf")
     is_one = y == 1
     require(np.count_nonzero(is_one) == np.count_nonzero(y))

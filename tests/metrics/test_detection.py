@@ -158,6 +158,7 @@ def test_voc_refuses_fractions_of_an_image():
         (BOX, HIT | {"boxes": [[9, 9, 0, 0]]}, {}, r"detections\[1\], at box 0, has a box of negative size"),
         (BOX, HIT | {"scores": [np.nan]}, {}, r'detections\[1\], at box 0, has "score": nan'),
         (BOX, HIT | {"labels": ["cat"]}, {}, "all whole numbers or all strings"),
+        ({"boxes": [[0, 0, 9, 9]] * 2, "labels": [1, "a"]}, HIT, {}, "all whole numbers or all strings"),
         (BOX, HIT, {"max_dets": (100,)}, "three positive"),
     ],
 )
@@ -184,5 +185,30 @@ def test_a_result_prints_plots_and_pickles_with_names_as_text(evaluate):
     assert str(pickle.loads(pickle.dumps(result))) == str(result)
     axes = result.plot(ax=Figure().subplots())
     axes.figure.draw_without_rendering()
-    assert axes.get_legend().get_texts()[0].get_text() == r"_$\oops$\x1b[2J (AP 1.000)"
+    assert axes.get_legend().get_texts()[0].get_text().startswith(r" _$\oops$\x1b[2J (AP")
     np.testing.assert_allclose(axes.lines[0].get_xydata()[-1], [1, 1])
+
+
+def test_a_legend_gives_the_ap_of_each_curve_drawn():
+    axes = Figure().subplots()
+    for height in 6, 1:
+        coco_evaluate([BOX], [HIT | {"boxes": [[0, 0, 9, height]]}], box_format="xyxy").plot(1, axes)
+    assert [label.get_text() for label in axes.get_legend().get_texts()] == [" 1 (AP@.50 1.000)", " 1 (AP@.50 0.000)"]
+
+
+def test_a_box_overlaps_itself_wholly(rng):
+    boxes = rng.uniform(5, 600, (300, 4)).round(2)
+    image = [{"boxes": boxes, "labels": np.arange(300), "scores": np.ones(300)}]
+    assert voc_evaluate(image, image, iou_threshold=1, box_format="xywh").mean_ap == 1
+    assert (box_iou(boxes, boxes, "xywh").diagonal() == 1).all()
+
+
+def test_losing_every_annotation_is_not_silent():
+    truth, found = scene(0)
+    with pytest.warns(UserWarning, match='No annotation .* "category_id": 99'):
+        coco_evaluate(truth | {"annotations": [box | {"category_id": 99} for box in truth["annotations"]]}, found)
+
+
+def test_pycocotools_objects_are_data_in_memory():
+    expected = pycocotools(*scene(0))
+    np.testing.assert_allclose(coco_evaluate(expected.cocoGt, expected.cocoDt).stats, expected.stats, atol=1e-12)

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_a_saved_file_is_pytorch_fids_and_can_be_added_to(tmp_path, rng):
         np.testing.assert_allclose(whole.covariance, np.cov(X, rowvar=False), rtol=1e-12)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-12), ("f4", 1e-3)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-12), ("f4", 1e-6)])
 @pytest.mark.parametrize("n_rows", [20, 300])
 def test_pytorch_fids_files_load(dtype, tolerance, n_rows, tmp_path, rng):
     a, b, path = rng.normal(size=(n_rows, 50)), rng.normal(size=(200, 50)), tmp_path / "a.npz"
@@ -99,6 +100,9 @@ def test_pytorch_fids_files_load(dtype, tolerance, n_rows, tmp_path, rng):
     assert frechet_distance(loaded, b) == pytest.approx(by_singular_values(a, b), rel=tolerance)
     with pytest.raises(ValueError, match="no count"):
         loaded.update(b)
+    for loaded.count in 0, 1, -5, "50":
+        with pytest.raises(ValueError, match="count must be"):
+            loaded.update(b)
     loaded.count = n_rows
     np.testing.assert_allclose(loaded.update(b).covariance, np.cov(np.r_[a, b], rowvar=False), atol=tolerance)
 
@@ -111,6 +115,8 @@ def test_pytorch_fids_files_load(dtype, tolerance, n_rows, tmp_path, rng):
         ({"mu": [np.nan], "sigma": [[1]]}, "NaN"),
         ({"mu": [0, 0], "sigma": [[1, 1], [0, 1]]}, "not symmetric"),
         ({"mu": [0, 0], "sigma": [[1, 3], [3, 1]]}, "not positive semi-definite"),
+        ({"mu": [0, 0], "sigma": [[0, 1], [1, 0]]}, "not positive semi-definite"),
+        ({"mu": [0, 0], "sigma": [[1, 0], [0, -0.5]]}, "not positive semi-definite"),
         ({"mu": np.array([0, 0], object), "sigma": np.eye(2)}, "allow_pickle"),
     ],
 )
@@ -146,3 +152,19 @@ def test_too_few_rows_and_too_many_features():
             frechet_distance(side, np.eye(3))
     with pytest.raises(ValueError, match="at most 32,768"):
         statistics(np.ones((2, 150_000)))
+
+
+@pytest.mark.parametrize("n_rows", [20, 300])
+def test_a_singular_covariance_from_float32_moments(n_rows, tmp_path, rng):
+    a, b = np.maximum(rng.normal(size=(2, n_rows, 600)) + 1, 0).astype("f4")
+    mean = a.mean(axis=0)
+    np.savez(tmp_path / "a.npz", mu=mean, sigma=(a.T @ a - n_rows * np.outer(mean, mean)) / (n_rows - 1))
+    assert frechet_distance(FeatureStatistics.load(tmp_path / "a.npz"), b) == pytest.approx(
+        frechet_distance(a, b), rel=1e-5
+    )
+
+
+def test_a_copy_shares_nothing():
+    original = statistics(np.eye(3))
+    copy.copy(original).update(9 * np.eye(3))
+    np.testing.assert_array_equal(original.covariance, statistics(np.eye(3)).covariance)

@@ -110,6 +110,19 @@ def test_multilabel(name, average, weights, rng):
         )
 
 
+@pytest.mark.parametrize("name", [*BINARY[2:], "log_loss"])
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", {0: bool}], ids=str)
+def test_a_frame_of_nullable_or_mixed_indicators(name, dtype, rng):
+    y, chances = np.eye(3, dtype=int)[np.arange(30) % 3], rng.dirichlet([1, 1, 1], 30)
+    assert getattr(metrics, name)(pd.DataFrame(y).astype(dtype), chances) == getattr(metrics, name)(y, chances)
+
+
+def test_a_resample_of_one_class_has_no_auc():
+    for scores, options in ([[0.7, 0.3]] * 2, {}), ([[0.2, 0.3, 0.5]] * 2, {"multi_class": "ovo", "labels": [0, 1, 2]}):
+        with pytest.warns(UserWarning, match="Only one class"):
+            assert np.isnan(metrics.roc_auc_score([1, 1], scores, **options))
+
+
 def predictions(rng, n_classes=4):
     counts = rng.integers(1, 5, size=(90, n_classes))
     return np.array(list("dacbe"))[rng.integers(4, size=90)], counts / counts.sum(axis=1, keepdims=True)
@@ -222,7 +235,7 @@ def test_bad_options_get_scikit_learns_error(mistake):
 
 @pytest.mark.parametrize("name", [*BINARY, "log_loss", "auc"])
 def test_empty_input_is_refused(name):
-    with pytest.raises(ValueError, match=r"0 sample|y_true takes value in \{\}|At least 2"):
+    with pytest.raises(ValueError, match="0 sample"):
         getattr(metrics, name)([], [])
 
 

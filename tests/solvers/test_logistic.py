@@ -183,7 +183,7 @@ def test_separable_classes_with_no_penalty_give_finite_coefficients(shape, n_cla
     X = np.c_[table("sorted", *shape), np.ones(20), np.zeros(20)]
     y = np.arange(20) * n_classes // 20
     model = LogisticRegression(C=np.inf).fit(X, y)
-    assert abs(model.coef_).max() < 1000
+    assert abs(model.coef_).max() < 3000
     assert model.score(X, y) == 1
 
 

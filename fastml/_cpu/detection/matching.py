@@ -12,6 +12,7 @@ from fastml._runtime.compiler import helper, inlined, method
 from fastml._runtime.tasks import Task, count_chunks
 
 _MOST_CHUNKS, _DETECTIONS_PER_CHUNK = 4096, 4096
+_ROUNDING = 1e-13  # of x + width, in the IoU of a box with itself
 _judge = method("judge")
 
 
@@ -128,7 +129,8 @@ def _fill(chunk: int, size: int, A: np.ndarray, B: np.ndarray, margin: float, ou
     start, stop = chunk_range(chunk, size, len(A))
     for i in range(start, stop):
         for j in range(len(B)):
-            out[i, j] = min(iou(A[i], B[j], margin, False), 1.0)
+            overlap = iou(A[i], B[j], margin, False)
+            out[i, j] = 1.0 if overlap > 1 - _ROUNDING else overlap
 
 
 def match(rules: CocoRules | VocRules, truths: Truths, detections: Detections, n_classes: int) -> np.ndarray:

@@ -14,6 +14,8 @@ _COCO_NAMES = {"labels": "category_id", "scores": "score"}
 
 
 def read_arrays(truth: Sequence, detections: Any, box_format: str | None) -> tuple[Annotated, Records]:
+    if isinstance(detections, Mapping) and "images" in detections:
+        raise ValueError("truth is a list, and detections has images. Did the detections come first?")
     if box_format is None:
         raise ValueError(
             'truth is a list, so it is taken as arrays for each image, which need a box_format such as "xyxy".'
@@ -38,7 +40,7 @@ def _records(images: Sequence, fields: dict[str, Any], where: str, box_format: s
                 raise ValueError(f'{where}[{number}] must be a dictionary with "{key}".')
         parts["boxes"].append(boxes := as_boxes(image["boxes"], f'{where}[{number}]["boxes"]'))
         for key, default in fields.items():
-            values = np.asarray(image[key]) if key in image else np.full(len(boxes), default)
+            values = _as_array(image[key], key) if key in image else np.full(len(boxes), default)
             if values.shape != (len(boxes),) or (len(boxes) and key != "labels" and values.dtype.kind not in "biuf"):
                 raise ValueError(
                     f"{where}[{number}] has {len(boxes)} boxes, "
@@ -59,3 +61,8 @@ def _records(images: Sequence, fields: dict[str, Any], where: str, box_format: s
         _COCO_NAMES.get(key, key): np.concatenate([[], *values], dtype=np.float64) for key, values in parts.items()
     }
     return Records(columns, lambda row: f"{where}[{owners[row]}], at box {row - starts[owners[row]]},")
+
+
+def _as_array(values: Any, key: str) -> np.ndarray:
+    """NumPy would turn a list of mixed labels into strings."""
+    return np.array(values, object) if key == "labels" and isinstance(values, list) else np.asarray(values)

@@ -17,7 +17,7 @@ def box_iou(a: Any, b: Any, box_format: str = "xyxy", inclusive_pixels: bool = F
         checked(as_xywh(as_boxes(boxes, name), box_format), f"{name}[{{}}]".format)
         for name, boxes in (("a", a), ("b", b))
     )
-    return iou_matrix(first, second, float(inclusive_pixels))
+    return iou_matrix(first, second, float(bool(inclusive_pixels)))
 
 
 def as_boxes(boxes: Any, name: str) -> np.ndarray:

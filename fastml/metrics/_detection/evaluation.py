@@ -16,6 +16,7 @@ from fastml.metrics._detection.scene import read_scene
 _THRESHOLDS, _LEVELS, _ELEVEN_LEVELS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101), np.linspace(0, 1, 11)
 _AREA_RANGES = np.array([[0, 1e5], [0, 32], [32, 96], [96, 1e5]]) ** 2  # all, small, medium and large
 _ALL, _AT_50, _AT_75 = 0, 0, 5
+_SAME_BOX = 1 - 1e-10  # an IoU, after rounding
 _NO_LIMIT = 2**62
 
 
@@ -85,9 +86,9 @@ def voc_evaluate(
     if inclusive_pixels and _are_fractions(truths.boxes):
         raise ValueError(
             "The true boxes all lie within 0 to 1, so they are fractions of the image, and VOC's extra pixel would "
-            "swamp them. Give pixels, or set inclusive_pixels=False."
+            "swamp them. Give pixels, or set inclusive_pixels=False (--no-inclusive-pixels)."
         )
-    rules = VocRules(float(iou_threshold), float(bool(inclusive_pixels)), _NO_LIMIT)
+    rules = VocRules(min(float(iou_threshold), _SAME_BOX), float(bool(inclusive_pixels)), _NO_LIMIT)
     results = np.split(
         match(rules, truths, scene.detections, n_classes).take(scene.ranking, axis=0), scene.class_starts[1:-1]
     )

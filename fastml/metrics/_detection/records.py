@@ -40,7 +40,10 @@ def read_truth(source: Any) -> Annotated:
             raise ValueError(f'{where} has no "{key}".')
     images = _records(data["images"], IMAGE[0], f"{where}: images")
     ids = _records(data["categories"], IMAGE[0], f"{where}: categories").columns["id"].tolist()
-    names = {key: str(category.get("name", key)) for key, category in zip(ids, data["categories"], strict=True)}
+    names = {
+        key: str(key if category.get("name") is None else category["name"])
+        for key, category in zip(ids, data["categories"], strict=True)
+    }
     return Annotated(images.columns["id"], names, _records(data["annotations"], ANNOTATION[0], f"{where}: annotations"))
 
 
@@ -72,7 +75,7 @@ def _column(values: list, key: str, name_of: Callable[[int], str]) -> np.ndarray
         return column
     for row, value in enumerate(values):
         if value is None:
-            raise ValueError(f'{name_of(row)} has no "{key}".')
+            raise ValueError(f'{name_of(row)} has no "{key}", or it is null.')
         if _as_array([value], key) is None:
             raise ValueError(
                 f'{name_of(row)} has a "{key}" of {reprlib.repr(value)}, which is not {_WANTED.get(key, "a number")}.'
@@ -89,7 +92,9 @@ def _as_array(values: list, key: str) -> np.ndarray | None:
     shape = (len(values), 4) if key == "bbox" else (len(values),)
     try:
         array = np.array(values) if values else np.empty(shape)
-    except (ValueError, TypeError):
+        if array.dtype == object and all(type(value) in (int, float) for value in array.flat):
+            array = array.astype(np.float64)  # some integer is beyond int64
+    except (ValueError, TypeError, OverflowError):
         return None
     return array.astype(np.float64) if array.shape == shape and array.dtype.kind in "biuf" else None
 
@@ -99,7 +104,9 @@ def as_ids(values: list) -> np.ndarray | None:
     kinds = set(map(type, values))
     if kinds and all(issubclass(kind, str) for kind in kinds):
         return np.array(values, object)
-    if kinds != {int}:
+    if kinds == {float} and all(map(float.is_integer, values)):
+        values = list(map(int, values))
+    elif kinds != {int}:
         try:
             whole = [int(value) for value in values]
         except (ValueError, TypeError, OverflowError):

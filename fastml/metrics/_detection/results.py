@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _MOST_CURVES = 10  # that a plot names: there are no more colours
+_FAINT = {"color": "C0", "alpha": 0.3, "linewidth": 0.8}
 _LONGEST_NAME = 40
 
 
@@ -30,6 +31,9 @@ class _Result:
     def _curves_title(self) -> str:
         raise NotImplementedError
 
+    def _curves_ap(self, key: Any) -> str:
+        return f"AP {self.ap_by_class[key]:.3f}"
+
     def __repr__(self) -> str:
         summary = [(name, "-" if not value >= 0 else f"{value:.3f}") for name, value in self._summary().items()]
         by_class = [(self._shown(key), f"{ap:.3f}") for key, ap in self.ap_by_class.items()]
@@ -44,22 +48,19 @@ class _Result:
 
     def plot(self, classes: Any = None, ax: Any = None) -> Any:
         """Draw the precision-recall curves of these category ids, or of all, and return matplotlib's axes."""
-        keys = list(self.curves if classes is None else classes)
+        keys = list(self.curves if classes is None else [classes] if np.isscalar(classes) else classes)
         for key in keys:
             if key not in self.curves:
                 raise ValueError(f"No class with the id {key!r} has a curve.")
-        ax = _new_axes() if ax is None else ax
-        style = {} if len(keys) <= _MOST_CURVES else {"color": "C0", "alpha": 0.3, "linewidth": 0.8}
-        lines = [
-            ax.plot(*self.curves[key], marker="." if len(self.curves[key].recall) == 1 else "", **style)[0]
-            for key in keys
-        ]
-        title = self._curves_title() + (f", {len(keys)} classes" if style else "")
+        ax, is_crowded = _new_axes() if ax is None else ax, len(keys) > _MOST_CURVES
+        for key in keys:
+            # A leading space keeps a name that starts with an underscore in the legend.
+            style = _FAINT if is_crowded else {"label": f" {self._shown(key)} ({self._curves_ap(key)})"}
+            ax.plot(*self.curves[key], marker="." if len(self.curves[key].recall) == 1 else "", **style)
+        title = self._curves_title() + (f", {len(keys)} classes" if is_crowded else "")
         ax.set(xlabel="Recall", ylabel="Precision", xlim=(-0.01, 1.01), ylim=(-0.01, 1.03), title=title)
-        if lines and not style:
-            for label in ax.legend(
-                lines, [f"{self._shown(key)} (AP {self.ap_by_class[key]:.3f})" for key in keys]
-            ).get_texts():
+        if keys and not is_crowded:
+            for label in ax.legend().get_texts():
                 label.set(parse_math=False, usetex=False)
         return ax
 
@@ -87,6 +88,9 @@ class CocoResult(_Result):
 
     def _curves_title(self) -> str:
         return "COCO, at IoU 0.50"
+
+    def _curves_ap(self, key: Any) -> str:
+        return f"AP@.50 {self.curves[key].precision.mean():.3f}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

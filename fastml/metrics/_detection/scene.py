@@ -28,12 +28,16 @@ class Scene(NamedTuple):
 
 def read_scene(truth: Any, detections: Any, box_format: str | None, is_voc: bool) -> Scene:
     """COCO ranks tied scores by image. VOC leaves them as they came, and ignores difficult boxes as well as crowds."""
+    truth, detections = (getattr(source, "dataset", source) for source in (truth, detections))  # pycocotools' COCO
     if isinstance(truth, Sequence) and not is_path(truth):
         (image_ids, names, annotations), found = read_arrays(truth, detections, box_format)
     elif box_format in (None, "xywh"):
         (image_ids, names, annotations), found = read_truth(truth), read_detections(detections)
     else:
-        raise ValueError(f'COCO\'s boxes are always "xywh". Got box_format={box_format!r}.')
+        raise ValueError(
+            f"box_format={box_format!r} is for lists with a dictionary for each image, but truth is no list. "
+            'COCO\'s boxes are always "xywh".'
+        )
     image_ids, names = np.unique(image_ids), dict(sorted(names.items()))
     class_ids = as_ids(list(names))
     assert class_ids is not None
@@ -65,6 +69,9 @@ def _truths(annotations: Records, image_ids: np.ndarray, class_ids: np.ndarray, 
     _refuse(annotations, (areas < 0) | (areas == np.inf), "area", "which no box can have")
     images, classes = _numbered(annotations, "image_id", image_ids), _numbered(annotations, "category_id", class_ids)
     order = np.flatnonzero((images != _UNKNOWN) & (classes != _UNKNOWN))
+    if len(images) and not len(order):
+        example = _describe(annotations, np.ones(1, bool), "image_id" if images[0] == _UNKNOWN else "category_id")
+        warnings.warn(f"No annotation is of a listed image and category: {example}.", stacklevel=_CALLER + 1)
     order, starts = _grouped(_grouped(order, classes, len(class_ids))[0], images, len(image_ids))
     is_ignored = (annotations.columns["iscrowd"] != 0) | (is_voc & (annotations.columns["difficult"] != 0))
     areas = np.where(np.isnan(areas), boxes[:, 2] * boxes[:, 3], areas)
