@@ -9,17 +9,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._cpu.simd import Block, load, multiply_add, row_by_row, spread, store, zero_sums, zeroed_scratch
-from fastml._cpu.target import LANES_64, ROWS
+from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums, zeroed_scratch
+from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
 from fastml._cpu.tiles import TILE_ROWS, aligned_empty, chunk_range, frozen
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import serial_blas
 
 _ROWS_PER_SLAB = 256  # a panel of them stays in L1
-_BANDS_PER_CHUNK, _ROWS_PER_CHUNK = 8, 16
+_BANDS_PER_CHUNK, _ROWS_PER_CHUNK = 16, 16
+_PREFETCH_STEP = ROW_BYTES // _BANDS_PER_CHUNK  # so that each band fetches its share of the next panel
 _EPSILON = np.finfo(float).eps
 _MOST_FOR_SVD = 256  # singular values, up to which the exact way is quick enough
+_SMALL_PIVOT = 1e-2
 _UNFAITHFUL, _MOST_NOISE = 1e-9, 1e-4  # of a variance, and of the largest eigenvalue
 _TOLERANCE = 1e-11  # of the trace, that squaring the singular values may lose
 
@@ -60,10 +62,10 @@ def _pack_rows(X: np.ndarray, centre: np.ndarray, start: int, stop: int, strips:
     for strip in range(len(strips)):
         left, right = chunk_range(strip, strips.shape[2], len(centre))
         for row in range(start, stop):
-            for column in range(strips.shape[2]):
-                strips[strip, row, column] = (
-                    X[row, left + column] - centre[left + column] if left + column < right else 0.0
-                )
+            for column in range(right - left):
+                strips[strip, row, column] = X[row, left + column] - centre[left + column]
+            for column in range(right - left, strips.shape[2]):
+                strips[strip, row, column] = 0.0
 
 
 @Task
@@ -72,7 +74,12 @@ def _multiply(chunk: int, packed: _Packed, height: int, is_symmetric: bool, out:
     for panel in range(start * ROWS // LANES_64 * is_symmetric, len(packed.panels)):
         for band in range(start, stop):
             total, top, left = zero_sums(TILE_ROWS, edge), band * ROWS, panel * LANES_64
+            for r in range(ROWS):
+                for line in range(0, ROW_BYTES + 64, 64):
+                    prefetch(out, (top + r) * out.strides[0] + 8 * left + line)
+            ahead = (panel + 1) * packed.panels.strides[0] + (band - start) * height * _PREFETCH_STEP
             for row in range(height):
+                prefetch(packed.panels, ahead + row * _PREFETCH_STEP)
                 total = _add_row(total, (packed.bands[band], row, load(packed.panels, (panel, row, 0))))
             store(edge, (0, 0), total)
             for r in range(min(ROWS, len(out) - top)):
@@ -91,15 +98,17 @@ def _add_row(total: Block, r: int, shared: tuple) -> Block:
 
 
 def factor(upper: np.ndarray) -> np.ndarray:
-    """[feature, rank], by pivoted Cholesky of the correlations, so that no feature's unit decides the rank."""
+    """[feature, rank], by Cholesky of the correlations, so that no feature's unit decides the rank."""
     units = np.sqrt(upper.diagonal().clip(0))
     inverses = np.divide(1, units, out=np.zeros(len(units)), where=units > 0)
     correlations = upper * inverses
     correlations *= inverses[:, None]
     with serial_blas():
-        lower, order, rank, _ = linalg.lapack.dpstrf(
-            correlations.T, tol=4 * len(units) * _EPSILON, lower=True, overwrite_a=True
-        )
+        lower, failure = linalg.lapack.dpotrf(correlations.T, lower=True, clean=False)
+        order, rank = np.arange(1, len(units) + 1, dtype=np.int32), len(units)
+        if failure or lower.diagonal().min() < _SMALL_PIVOT:  # pivoting takes three times as long
+            tolerance = 4 * len(units) * _EPSILON
+            lower, order, rank, _ = linalg.lapack.dpstrf(correlations.T, tol=tolerance, lower=True, overwrite_a=True)
     result = np.empty((len(units), rank))
     _unpivot(count_chunks(len(units), _ROWS_PER_CHUNK), lower.T, order, units, result)
     is_faithful = np.allclose(np.einsum("ij,ij->i", result, result), upper.diagonal(), rtol=_UNFAITHFUL, atol=0)
