@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from importlib import import_module
 
 import numpy as np
+from scipy.sparse import csr_array
 
 LIBRARIES = ["sklearn", "fastml"]
 
@@ -26,6 +27,12 @@ def make_table(kind, n_rows):
         return rng.standard_normal((n_rows, 128), np.float32)
     latent = 2 * rng.standard_normal((30, 12))[rng.integers(30, size=n_rows)] + rng.standard_normal((n_rows, 12))
     return latent @ rng.standard_normal((12, 60)) + rng.standard_normal((n_rows, 60))  # "clustered 60-d"
+
+
+def word_counts(rows, n_words=50_000, length=100):
+    """Words follow Zipf's law."""
+    words = (n_words ** np.random.default_rng(0).random(rows * length)).astype(np.int32)
+    return csr_array((np.ones(len(words)), (np.arange(rows, dtype=np.int32).repeat(length), words)), (rows, n_words))
 
 
 class Benchmark(ABC):

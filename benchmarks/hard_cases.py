@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .common import LIBRARIES, Benchmark, find
+from .common import LIBRARIES, Benchmark, find, word_counts
 
 
 def _noise(n_rows, n_features):
@@ -29,6 +29,18 @@ def _grow(name, n_outputs, **options):
     return job
 
 
+def _regress(**options):
+    def job(library, X):
+        y = X @ np.random.default_rng(1).standard_normal(X.shape[1])
+        return (
+            find(library, "linear_model.LogisticRegression")(**options)
+            .fit(X, y > np.median(y))
+            .score(X, y > np.median(y))
+        )
+
+    return job
+
+
 CASES = {
     "wide cosine matrix": (lambda: _noise(6000, 768), _matrix("cosine")),
     "wide euclidean matrix": (lambda: _noise(6000, 768), _matrix("euclidean")),
@@ -42,6 +54,7 @@ CASES = {
     ),
     "one shallow extra-tree": (lambda: _noise(300_000, 20), _grow("ExtraTreeClassifier", 1, max_depth=2)),
     "a tree of 300 outputs": (lambda: _noise(1000, 301), _grow("DecisionTreeRegressor", 300, max_features=10)),
+    "weak L1 on word counts": (lambda: word_counts(5000), _regress(l1_ratio=1, C=100, solver="liblinear")),
 }
 
 

@@ -1,13 +1,6 @@
 import numpy as np
-from scipy.sparse import csr_array
 
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
-
-
-def _word_counts(rows, n_words=50_000, length=100):
-    """Words follow Zipf's law."""
-    words = (n_words ** np.random.default_rng(0).random(rows * length)).astype(np.int32)
-    return csr_array((np.ones(len(words)), (np.arange(rows, dtype=np.int32).repeat(length), words)), (rows, n_words))
+from .common import LIBRARIES, Benchmark, FirstRun, find, make_table, word_counts
 
 
 class LogisticRegression(Benchmark):
@@ -16,7 +9,7 @@ class LogisticRegression(Benchmark):
 
     def prepare(self, library, table, n_classes, rows):
         self.X, rng = (
-            _word_counts(rows) if table == "word counts" else make_table(table, rows),
+            word_counts(rows) if table == "word counts" else make_table(table, rows),
             np.random.default_rng(1),
         )
         scores = self.X @ rng.standard_normal((self.X.shape[1], n_classes))

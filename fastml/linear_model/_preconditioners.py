@@ -19,7 +19,7 @@ _FEWEST_ROWS_PER_FEATURE = 4
 _MOST_FEATURES, _MOST_VALUES = 3000, 1 << 25  # in one factor, and in all
 _MOST_FOR_LASSO = 1500  # parameters, so that Ctrl-C is seen between its rounds
 _LAPACK_COST, _VALUE_COST = 3, 60  # of a multiply-add, and of handling a matrix's entry, relative to a tile's
-CALL_COST = 3e6  # of the Python round a pass
+CALL_COST = 3e6  # of the Python code round each pass
 
 
 class Plan(NamedTuple):
@@ -32,22 +32,16 @@ def best_plan(objective: Objective, n_scores: int, budget: float, sample_budget:
     """The fullest preconditioner that the budget allows."""
     size, examples = len(objective.l2), objective.examples
     n_rows = int(max(_FEWEST_ROWS_PER_FEATURE * size, sample_budget / (n_scores * examples.row_cost)))
+    longest_side = _MOST_FEATURES if objective.l1 is None else _MOST_FOR_LASSO
     options = [(whole, max(1, n_scores * (n_scores - 1) // 2), n_scores * size, 1)]
     if n_scores > 1 and objective.l1 is None:
         options.append((by_class, n_scores, size, n_scores))
     for build, n_grams, side, n_factors in options:
         exact = n_grams * objective.n_rows * examples.row_cost
-        sampled = (
-            n_scores * n_rows * examples.row_cost
-            + n_grams * objective.n_rows * _VALUE_COST
-            + 2 * (examples.pass_cost + CALL_COST)
-        )
+        choosing = n_grams * objective.n_rows * _VALUE_COST + 2 * (examples.pass_cost + CALL_COST)
+        sampled = choosing + n_scores * n_rows * examples.row_cost
         cost = min(exact, sampled) + n_factors * side**2 * (side / 6 * _LAPACK_COST + _VALUE_COST)
-        if (
-            cost <= budget
-            and side <= (_MOST_FEATURES if objective.l1 is None else _MOST_FOR_LASSO)
-            and n_factors * side**2 <= _MOST_VALUES
-        ):
+        if cost <= budget and side <= longest_side and n_factors * side**2 <= _MOST_VALUES:
             return Plan(build, n_rows if sampled < exact else 0, cost)
     return Plan(diagonal, 0, 2 * examples.pass_cost)
 

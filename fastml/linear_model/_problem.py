@@ -47,10 +47,8 @@ class Problem:
 
     def warm_start(self, coef: np.ndarray, intercept: np.ndarray | float) -> Point:
         if np.shape(coef) != (self._n_scores, self._n_features):
-            found, wanted = (
-                np.add(np.shape(coef), (0, self._constant > 0)),
-                (self._n_scores, self._n_features + (self._constant > 0)),
-            )
+            found = np.add(np.shape(coef), (0, self._constant > 0))
+            wanted = (self._n_scores, self._n_features + (self._constant > 0))
             raise ValueError(f"Initialization coef is of shape {tuple(found.tolist())}, expected shape {wanted}")
         slopes = coef.T[self._columns] * self._units[:, None]
         level = (

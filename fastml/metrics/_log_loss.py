@@ -40,10 +40,8 @@ def log_loss(
     classes = classes_of(y) if y.ndim == 1 else _from_one_hot(y)
     names, places = classes if labels is None else among(classes, classes_of(as_array(labels)).names)
     require(len(chances) == len(y) and len(names) == max(chances.shape[1], 2))
-    least, total_weight = (
-        float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps),
-        len(y) if weights is None else weights.sum(),
-    )
+    least = float(np.finfo(given.dtype if given.dtype.kind == "f" else float).eps)
+    total_weight = len(y) if weights is None else weights.sum()
     losses = log_losses(chances, places.astype(np.int32), np.empty(0) if weights is None else weights, least)
     require(not losses.n_improper and total_weight)
     if uses_old_name:

@@ -82,10 +82,8 @@ class Examples:
         n_parts = _power_of_two(
             cost / (4 * _COST_PER_CHUNK), _MOST_GRAM_CHUNKS / len(pairs), max(2, _MOST_GRAM_VALUES / width**2)
         )
-        sampling, parts = (
-            Sampling(pairs, rates, reaches, self._weights, self._link.chances),
-            np.zeros((n_parts, len(pairs), width, width)),
-        )
+        sampling = Sampling(pairs, rates, reaches, self._weights, self._link.chances)
+        parts = np.zeros((n_parts, len(pairs), width, width))
         sum_grams(
             n_parts * len(pairs),
             count_chunks(n_all, n_parts),

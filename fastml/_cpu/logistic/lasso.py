@@ -56,12 +56,8 @@ def _sweep(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes
 @helper
 def _settle(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes: np.ndarray, scratch: tuple) -> None:
     """Newton's step for the variables that are not zero. Each that would change its sign stays at zero."""
-    factor, (pulls, step, reached), support, size = (
-        scratch[0],
-        (scratch[1][0], scratch[1][1], scratch[1][2]),
-        scratch[2],
-        0,
-    )
+    (factor, vectors, support), size = scratch, 0
+    pulls, step, reached = vectors[0], vectors[1], vectors[2]
     for j in range(len(point)):
         if point[j] != 0 or penalties[j] == 0:
             support[size], reached[size] = j, point[j]

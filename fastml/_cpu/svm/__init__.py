@@ -43,12 +43,8 @@ class Gram:
 
     def descend(self, dual: Dual, starts: np.ndarray, goal: Goal, steps: np.ndarray) -> None:
         size, (kernel, X, _) = int(np.diff(starts).max()), self._source
-        scratch = self._scratch(
-            size,
-            min(size, 2 * goal.most_steps),
-            thread_count() if size * len(dual.rows) > _SMALL_JOB else 1,
-            len(steps),
-        )
+        n_cores = thread_count() if size * len(dual.rows) > _SMALL_JOB else 1
+        scratch = self._scratch(size, min(size, 2 * goal.most_steps), n_cores, len(steps))
         if scratch.is_filled:
             places = np.minimum(np.arange(scratch.rows.shape[1]), size - 1).reshape(-1, ROWS)
             sweep(kernel, bands_of(kernel, X, dual.rows[places]), NO_SUMS, X, dual.rows, scratch.rows[0])
@@ -57,6 +53,7 @@ class Gram:
             descend_each(len(scratch.rows), ticket, self._source, dual, starts, goal, scratch, steps)
 
     def _scratch(self, size: int, most_rows: int, n_cores: int, n_problems: int) -> Scratch:
+        """Share out the cache among as many threads as can each keep a quarter of the rows that they may need."""
         n_panels, side = count_chunks(size, LANES_64), min(size, self.capacity // 2, _MOST_FREE_VARIABLES)
         width, all_rows = n_panels * LANES_64, count_chunks(size, ROWS) * ROWS
         fixed = width * self._n_features + side * side
@@ -87,10 +84,8 @@ class Gram:
         for first in range(0, len(columns), size):
             part = slice(first, first + size)
             if kernel.kind == LINEAR:
-                normal, per_chunk = (
-                    np.einsum("i,ij", coefs[part], X[columns[part]] - kernel.centre),
-                    rows_per_chunk(X.shape[1]),
-                )
+                normal = np.einsum("i,ij", coefs[part], X[columns[part]] - kernel.centre)
+                per_chunk = rows_per_chunk(X.shape[1])
                 add_up_linear(count_chunks(len(rows), per_chunk), per_chunk, X, rows, kernel.centre, normal, sums)
             else:
                 places, weights = _in_bands(np.array([len(columns[part])]), coefs[None, part])
@@ -141,10 +136,8 @@ def _swept(kernel: Kernel, bands: Bands, terms: Terms, X: np.ndarray, rows: np.n
 def _in_bands(sizes: np.ndarray, coefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Positions as [band, row], and coefficients as [band, k, row]. Each group's last vector fills its last band."""
     padded, ends = -(-sizes // ROWS) * ROWS, sizes.cumsum()
-    places, last = (
-        np.arange(padded.sum()) + (ends - sizes + padded - padded.cumsum()).repeat(padded),
-        ends.repeat(padded) - 1,
-    )
+    places = np.arange(padded.sum()) + (ends - sizes + padded - padded.cumsum()).repeat(padded)
+    last = ends.repeat(padded) - 1
     within = np.minimum(places, last).astype(np.int32)
     weights = np.where(places <= last, coefs[:, within], 0.0).reshape(len(coefs), len(places) // ROWS, ROWS)
     return within.reshape(-1, ROWS), np.ascontiguousarray(weights.transpose(1, 0, 2))

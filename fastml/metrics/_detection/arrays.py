@@ -22,10 +22,8 @@ def read_arrays(truth: Sequence, detections: Any, box_format: str | None) -> tup
         )
     if not isinstance(detections, Sequence) or isinstance(detections, str) or len(detections) != len(truth):
         raise ValueError(f"truth lists {len(truth)} images, so detections must be a list of as many.")
-    annotations, found = (
-        _records(truth, _TRUTH, "truth", box_format),
-        _records(detections, _DETECTIONS, "detections", box_format),
-    )
+    annotations = _records(truth, _TRUTH, "truth", box_format)
+    found = _records(detections, _DETECTIONS, "detections", box_format)
     labels = {label for records in (annotations, found) for label in np.unique(records.columns["category_id"]).tolist()}
     if as_ids(list(labels)) is None:
         raise ValueError("The labels of truth and detections must be all numbers or all strings.")
