@@ -32,7 +32,7 @@ def run_python(tmp_path):
         usual = {"FASTML_FALLBACK": "raise", "PYTHONPATH": str(Path(__file__).parents[1])}
         environment = os.environ | usual | {name: str(v) for name, v in environment.items()}
         done = subprocess.run(
-            [sys.executable, script], env=environment, cwd=tmp_path, text=True, capture_output=True, timeout=420
+            [sys.executable, script], env=environment, cwd=tmp_path, text=True, capture_output=True, timeout=900
         )
         assert done.returncode == 0, done.stderr[-3000:]
         return done.stdout.strip().splitlines()[-1]

@@ -84,7 +84,7 @@ def new_signatures():
         tree.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
         ensemble.RandomForestRegressor(2).fit(X, y).decision_path(X)
         for kernel in "linear", "rbf":
-            svm.SVC(kernel=kernel, degree=np.int8(2), coef0=1, max_iter=np.int32(99)).fit(X, y).predict(X)
+            svm.SVC(kernel=kernel, degree=np.int8(2), coef0=1, max_iter=np.int32(-1)).fit(X, y).predict(X)
             svm.SVR(kernel=kernel, gamma=1, epsilon=0).fit(X, y, np.ones(40, "f4")).predict(X[:1])
         linear_model.LogisticRegression(l1_ratio=1, solver="saga", fit_intercept=False).fit(X, y)
         fastml.metrics.frechet_distance(X, X), fastml.metrics.box_iou(np.c_[X, y], np.c_[X, y], "xywh")

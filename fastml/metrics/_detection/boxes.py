@@ -24,6 +24,7 @@ def as_boxes(boxes: Any, name: str) -> np.ndarray:
     """[box, 4]. One box may stand alone."""
     try:
         array = np.asarray(boxes)
+        array = np.array(array.tolist()) if array.dtype == object else array  # as from a data frame of mixed columns
     except ValueError:
         raise ValueError(f"{name} must have four numbers for each box, but its boxes differ in length.") from None
     if array.size and (array.dtype.kind not in "iuf" or array.ndim > 2 or array.shape[-1:] != (4,)):
