@@ -277,10 +277,12 @@ def test_the_number_of_threads_changes_nothing(data):
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "saga"])
-def test_loss_and_accuracy_are_recorded_for_each_iteration(solver):
-    monitor = ScoringMonitor(scoring={"loss": "neg_log_loss", "accuracy": "accuracy"})
-    model = LogisticRegression(solver=solver).set_callbacks(monitor).fit(*IRIS)
-    records = [record for record in monitor.get_logs().data if record["task_name"] == "iteration"]
+@pytest.mark.parametrize("weights", [None, np.ones(150)], ids=["plain", "weighted"])
+def test_loss_and_accuracy_are_recorded_for_each_iteration(solver, weights):
+    keyword, log = ("scoring", "data") if sklearn.__version__.startswith("1.9") else ("scoring_train", "train_scores")
+    monitor = ScoringMonitor(**{keyword: {"loss": "neg_log_loss", "accuracy": "accuracy"}})
+    model = LogisticRegression(solver=solver).set_callbacks(monitor).fit(*IRIS, weights)
+    records = [record for record in getattr(monitor.get_logs(), log) if record["task_name"] == "iteration"]
     assert len(records) == model.n_iter_ > 3
     assert records[0]["loss"] < records[-1]["loss"]
     assert records[-1]["accuracy"] == model.score(*IRIS)
