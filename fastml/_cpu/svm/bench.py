@@ -16,7 +16,7 @@ from fastml._cpu.tiles import LANE_NUMBERS
 from fastml._runtime.compiler import helper, inlined
 
 NOT_CACHED = -1
-_ROWS_PER_EXTRA_BAND = 80  # a problem that has needed many rows will need many more
+_ROWS_PER_EXTRA_BAND = 12  # the first guesses are the poorest
 
 
 class Source(NamedTuple):
