@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums, zeroed_scratch
+from fastml._cpu.simd import load, prefetch, store, zero_sums, zeroed_scratch
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
-from fastml._cpu.tiles import TILE_ROWS, aligned_empty, chunk_range, frozen
-from fastml._runtime.compiler import helper, inlined
+from fastml._cpu.tiles import TILE_ROWS, add_outer, aligned_empty, chunk_range, frozen
+from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import serial_blas
 
@@ -80,7 +80,7 @@ def _multiply(chunk: int, packed: _Packed, height: int, is_symmetric: bool, out:
             ahead = (panel + 1) * packed.panels.strides[0] + (band - start) * height * _PREFETCH_STEP
             for row in range(height):
                 prefetch(packed.panels, ahead + row * _PREFETCH_STEP)
-                total = _add_row(total, (packed.bands[band], row, load(packed.panels, (panel, row, 0))))
+                total = add_outer(total, (packed.bands[band], row, 0, load(packed.panels, (panel, row, 0))))
             store(edge, (0, 0), total)
             for r in range(min(ROWS, len(out) - top)):
                 if left + LANES_64 <= out.shape[1]:
@@ -88,13 +88,6 @@ def _multiply(chunk: int, packed: _Packed, height: int, is_symmetric: bool, out:
                 else:
                     for lane in range(out.shape[1] - left):
                         out[top + r, left + lane] += edge[r, lane]
-
-
-@row_by_row
-@inlined
-def _add_row(total: Block, r: int, shared: tuple) -> Block:
-    band, row, lanes = shared
-    return multiply_add(spread(band, row, r, band), lanes, total)
 
 
 def factor(upper: np.ndarray) -> np.ndarray:

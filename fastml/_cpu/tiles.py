@@ -13,7 +13,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastml._cpu.norms import accumulate
-from fastml._cpu.simd import Block, load, pack_squares, prefetch, row_by_row, spread, store, widen, zero_sums
+from fastml._cpu.simd import (
+    Block,
+    load,
+    multiply_add,
+    pack_squares,
+    prefetch,
+    row_by_row,
+    spread,
+    store,
+    widen,
+    zero_sums,
+)
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROW_REGISTERS, ROWS
 from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
@@ -40,6 +51,14 @@ def tile(norm: Any, matrix: np.ndarray, rows: tuple, panel: np.ndarray) -> Block
 def _add_step(total: Block, r: int, shared: tuple) -> Block:
     norm, matrix, rows, step, panel = shared
     return accumulate(norm, total, spread(matrix, rows[r], step, panel), load(panel, (step, 0)))
+
+
+@row_by_row
+@inlined
+def add_outer(total: Block, r: int, shared: tuple) -> Block:
+    """`add_outer(total, (matrix, row, column, lanes))` adds `matrix[row, column + r] * lanes` to each row r."""
+    matrix, row, column, lanes = shared
+    return multiply_add(spread(matrix, row, column + r, matrix), lanes, total)
 
 
 @row_by_row

@@ -11,7 +11,7 @@ import numpy as np
 from fastml._cpu.cholesky import dot, subtract_multiple
 from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
-from fastml._cpu.tiles import TILE_ROWS, scatter
+from fastml._cpu.tiles import TILE_ROWS, add_outer, scatter
 from fastml._runtime.compiler import inlined, method
 
 _ENTRIES_AHEAD = 24
@@ -58,7 +58,7 @@ class Dense(NamedTuple):
                     total = zero_sums(TILE_ROWS, block)
                     for i in range(count):
                         prefetch(self.X, ahead + (feature * count + i * ROWS) * self.X.itemsize)
-                        total = _add_across(total, (block, i, feature, load(errors, (i, lane))))
+                        total = add_outer(total, (block, i, feature, load(errors, (i, lane))))
                     _add_to(total, (gradient, feature, lane))
 
     def add_gram(self, rows: np.ndarray, weights: np.ndarray, block: np.ndarray, gram: np.ndarray) -> None:
@@ -69,7 +69,7 @@ class Dense(NamedTuple):
             for feature in range(0, min(lane + LANES_64, size), ROWS):
                 total = zero_sums(TILE_ROWS, block)
                 for i in range(len(rows)):
-                    total = _add_across(total, (block, i, feature, load(block, (i, lane))))
+                    total = add_outer(total, (block, i, feature, load(block, (i, lane))))
                 _add_to(total, (gram, feature, lane))
 
 
@@ -90,13 +90,6 @@ def _entry(rows: "Rows", value: float) -> float:
 def _add_down(total: Block, r: int, shared: tuple) -> Block:
     block, i, feature, lanes = shared
     return multiply_add(spread(block, i + r, feature, block), lanes, total)
-
-
-@row_by_row
-@inlined
-def _add_across(total: Block, r: int, shared: tuple) -> Block:
-    block, i, feature, lanes = shared
-    return multiply_add(spread(block, i, feature + r, block), lanes, total)
 
 
 @row_by_row

@@ -23,7 +23,7 @@ from fastml._cpu.simd import (
     zero_sums,
 )
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
-from fastml._cpu.tiles import TILE_ROWS, pack, scatter
+from fastml._cpu.tiles import TILE_ROWS, add_outer, pack, scatter
 from fastml._runtime.compiler import helper, inlined
 
 RBF_BY_DIFFERENCES = -1  # a kind of kernel: slower than by dot products, but as exact far from the centre as near it
@@ -98,7 +98,7 @@ def _tile(kernel: Kernel, bands: Bands, band: int, panels: Panels, panel: int, a
         for entry in range(bands.sizes[band]):
             for line in range(0, ROW_BYTES, 64):
                 prefetch(lanes, ahead + entry * stride + line)
-            block = _add_product(block, (values, entry, load(lanes, (bands.features[band, entry], 0))))
+            block = add_outer(block, (values, entry, 0, load(lanes, (bands.features[band, entry], 0))))
         if kernel.kind == RBF:
             lane_terms = load(panels.squares, (panel, 0)) * -kernel.gamma
             block = _expand_exponent(block, (kernel.gamma, bands.squares[band], lane_terms))
@@ -120,13 +120,6 @@ def store_tiles(
         for band in range(start, stop):
             block = _tile(kernel, bands, band, panels, panel, panels.values.strides[0] + (band - start) * share, stride)
             scatter(block, (out[(band - start) * ROWS :], TILE_ROWS, column + panel * LANES_64))
-
-
-@row_by_row
-@inlined
-def _add_product(total: Block, r: int, shared: tuple) -> Block:
-    values, entry, lanes = shared
-    return multiply_add(spread(values, entry, r, values), lanes, total)
 
 
 @row_by_row
