@@ -1,6 +1,7 @@
 """What each family asks of a backend, and the choice of one.
 
-Matrices are finite, C-ordered, and float32 or float64. Distances are *reduced*, which is to say before the root.
+Matrices are finite, C-ordered, and float32 or float64. The GPU's backend also takes a `Resident` one, and gives small
+results on the host. Distances are *reduced*, which is to say before the root.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,17 +10,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastml._runtime.config import get_config
+from fastml._arrays import Matrix
 
 
 class Index(Protocol):
     """If the queries are themselves the indexed rows from `own_rows` on, each is left out of its own results."""
 
-    def nearest(self, queries: np.ndarray, k: int, own_rows: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, queries: Matrix, k: int, own_rows: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Distances and rows, each [query, k], in order of (distance, row)."""
 
     def within(
-        self, queries: np.ndarray, reach: np.ndarray, own_rows: int | None, by_distance: bool
+        self, queries: Matrix, reach: np.ndarray, own_rows: int | None, by_distance: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances and rows up to each query's reach, end to end, and the offsets that part the queries.
 
@@ -28,12 +29,12 @@ class Index(Protocol):
 
 
 class Neighbors(Protocol):
-    def prepare(self, X: np.ndarray, p: float, once: bool) -> Index:
+    def prepare(self, X: Matrix, p: float, once: bool) -> Index:
         """Index `X` under the Minkowski norm `p`. `once` says that it will serve a single search."""
 
 
 class Pairwise(Protocol):
-    def distances(self, X: np.ndarray, Y: np.ndarray, p: float, dtype: np.dtype, take_root: bool) -> np.ndarray:
+    def distances(self, X: Matrix, Y: Matrix, p: float, dtype: np.dtype, take_root: bool) -> Matrix:
         """From each row of `X` to each of `Y`."""
 
 
@@ -67,19 +68,21 @@ class Points(Protocol):
     def mean_variance(self) -> float:
         """Of the features, with no weights."""
 
+    def squared_distances_to(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """From each row to `centres[label]`."""
+
     def start_seeding(self) -> Seeding: ...
 
     def start_clustering(self, centres: np.ndarray) -> Clustering: ...
 
 
 class KMeans(Protocol):
-    def prepare(self, X: np.ndarray, weights: np.ndarray) -> Points: ...
+    def prepare(self, X: Matrix, weights: np.ndarray) -> Points: ...
 
-    def label(self, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    def label(self, X: Matrix, centres: np.ndarray) -> np.ndarray:
         """Each row's nearest centre."""
 
-    def squared_distances_to(self, X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """From each row to `centres[label]`."""
+    def squared_distances_to_nearest(self, X: Matrix, centres: np.ndarray) -> np.ndarray: ...
 
 
 LEAF, UNDEFINED = -1, -2  # as a node's child, and as a leaf's feature and threshold
@@ -106,6 +109,15 @@ class Rules(NamedTuple):
     min_impurity_decrease: float
 
 
+class Order(NamedTuple):
+    """For one tree."""
+
+    rules: Rules
+    weights: Any  # on the host, or from `Trees.hold`
+    seed: int
+    features: np.ndarray | None  # the table's columns that it sees, if not all
+
+
 class GrownTree(NamedTuple):
     nodes: np.ndarray  # records with the fields of scikit-learn's node
     values: np.ndarray  # [node, output, class]
@@ -116,40 +128,41 @@ class Table(Protocol):
     def precise_features(self) -> np.ndarray:
         """A mask of those that float32 would harm, and that therefore keep float64."""
 
+    def trees_at_once(self) -> int:
+        """The most that a grower takes in one call."""
+
 
 class Grower(Protocol):
-    def grow(
-        self, rules: Rules, weights: np.ndarray, seed: int, features: np.ndarray | None, on_pause: Callable[[], None]
-    ) -> GrownTree:
+    def grow(self, orders: Sequence[Order], on_pause: Callable[[], None]) -> list[GrownTree]:
         """The result is valid until the next call. `on_pause` is called several times a second, and may raise."""
 
-    def leaves(self) -> np.ndarray:
-        """Each row's leaf in the tree just grown, or 0 if it had no weight. The weights must not have been copies."""
+    def leaves(self) -> Any:
+        """Held: each row's leaf in the tree just grown, or 0 if it had no weight. Weights must not have been copies."""
 
 
 class Walker(Protocol):
     """Sends rows down a fixed list of trees. Sums run in the order of the trees."""
 
-    def leaves(self, X: np.ndarray) -> np.ndarray:
+    def leaves(self, X: Matrix) -> np.ndarray:
         """[row, tree]."""
 
-    def each(self, X: np.ndarray) -> np.ndarray:
+    def each(self, X: Matrix) -> np.ndarray:
         """[row, tree], the first value of each leaf."""
 
-    def total(self, X: np.ndarray) -> np.ndarray:
+    def total(self, X: Matrix) -> np.ndarray:
         """[row, value], over the trees."""
 
-    def add_to(self, totals: np.ndarray, X: np.ndarray, chosen: np.ndarray) -> None:
+    def add_to(self, totals: np.ndarray, X: Matrix, chosen: np.ndarray) -> None:
         """`totals[chosen] += total(X[chosen])`, for a mask."""
 
-    def votes(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def votes(self, X: Matrix, weights: np.ndarray) -> np.ndarray:
         """[row, class]. Each tree gives its weight to its likeliest class, and takes it equally from the others."""
 
 
 class Trees(Protocol):
     """Here matrices may hold NaN, and one for `prepare` may be in Fortran order."""
 
-    def prepare(self, X: np.ndarray, random_splits: bool) -> Table: ...
+    def prepare(self, X: Matrix, random_splits: bool) -> Table: ...
 
     def grower(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> Grower:
         """For one thread. `y` is [output, row]: int32 labels, or float64 targets with one class."""
@@ -170,8 +183,11 @@ class Trees(Protocol):
     def paths(self, parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nodes from the root to each leaf, end to end, and the offsets that part the leaves."""
 
-    def reweight(self, weights: np.ndarray, powers: np.ndarray, rate: float) -> None:
-        """`weights *= exp(rate * powers)`, for float64 or boolean powers."""
+    def hold(self, values: np.ndarray) -> Any:
+        """In the backend's memory, as an array that NumPy's functions take."""
+
+    def reweight(self, weights: Any, powers: Any, rate: float) -> None:
+        """`weights *= exp(rate * powers)`, for held arrays of float64 or boolean powers."""
 
 
 LINEAR, POLYNOMIAL, RBF, SIGMOID, PRECOMPUTED = range(5)
@@ -219,14 +235,14 @@ class Gram(Protocol):
 
 
 class Machine(Protocol):
-    def sums(self, X: np.ndarray) -> np.ndarray:
+    def sums(self, X: Matrix) -> np.ndarray:
         """[output, row]: the support vectors' kernel values, times their coefficients."""
 
 
 class Svm(Protocol):
     """Here matrices are float64."""
 
-    def prepare(self, X: np.ndarray, kernel: Kernel, cache_bytes: int) -> Gram: ...
+    def prepare(self, X: Matrix, kernel: Kernel, cache_bytes: int) -> Gram: ...
 
     def machine(
         self, vectors: np.ndarray, kernel: Kernel, coefs: np.ndarray, sizes: np.ndarray, outputs: np.ndarray
@@ -278,42 +294,38 @@ class Logistic(Protocol):
 class Frechet(Protocol):
     """A symmetric matrix is given by its upper triangle. A *factor* of S is a matrix F with FFᵀ = S."""
 
-    def add_scatter(self, upper: np.ndarray, X: np.ndarray, centre: np.ndarray) -> None:
-        """Add (X − centre)ᵀ(X − centre)."""
+    def add_scatter(self, upper: Matrix, X: Matrix, centre: np.ndarray) -> Matrix:
+        """The sum with (X − centre)ᵀ(X − centre). It may be made in place."""
 
-    def factor(self, upper: np.ndarray) -> np.ndarray: ...
+    def factor(self, upper: Matrix) -> Matrix: ...
 
-    def root_trace(self, first: np.ndarray, second: np.ndarray) -> float:
+    def root_trace(self, first: Matrix, second: Matrix) -> float:
         """The trace of the root of the product of the matrices that have these factors."""
 
 
-def _family(name: str) -> Any:
-    return import_module(f"fastml._{get_config()['device']}.{name}")
+def neighbors(device: str) -> Neighbors:
+    return import_module(f"fastml._{device}.neighbors")
 
 
-def neighbors() -> Neighbors:
-    return _family("neighbors")
+def pairwise(device: str) -> Pairwise:
+    return import_module(f"fastml._{device}.pairwise")
 
 
-def pairwise() -> Pairwise:
-    return _family("pairwise")
+def kmeans(device: str) -> KMeans:
+    return import_module(f"fastml._{device}.kmeans")
 
 
-def kmeans() -> KMeans:
-    return _family("kmeans")
+def trees(device: str) -> Trees:
+    return import_module(f"fastml._{device}.trees")
 
 
-def trees() -> Trees:
-    return _family("trees")
+def svm(device: str) -> Svm:
+    return import_module(f"fastml._{device}.svm")
 
 
-def svm() -> Svm:
-    return _family("svm")
+def frechet(device: str) -> Frechet:
+    return import_module(f"fastml._{device}.frechet")
 
 
 def logistic() -> Logistic:
-    return _family("logistic")
-
-
-def frechet() -> Frechet:
-    return _family("frechet")
+    return import_module("fastml._cpu.logistic")

@@ -6,29 +6,40 @@ from itertools import pairwise
 import numpy as np
 
 from fastml import _backends
+from fastml._arrays import Matrix, unwrapped
 from fastml._geometry import Metric, fit_space, zero_rows
+from fastml._runtime.devices import device_for
 from fastml._runtime.threads import thread_count
 
 _SPARE_BYTES_PER_ROW = 24  # what a search in batches may hold, for each indexed row and query
 _BYTES_PER_QUERY, _BYTES_PER_NEIGHBOUR = 48, 48
-_FEWEST_BATCH_BYTES = 1 << 22
+_FEWEST_BATCH_BYTES = {"cpu": 1 << 22, "cuda": 1 << 28}
+_MOST_FEATURES_FOR_A_TREE = 8  # up to here, the CPU's k-d tree skips nearly all the work that a GPU would do
+_FEATURES_PER_FETCH = 64  # that a CPU sums in the time that one distance takes to come back from a GPU
+
+
+def device_for_search(X: Matrix, queries: Matrix) -> str:
+    return device_for(len(queries) * X.size * (X.shape[1] > _MOST_FEATURES_FOR_A_TREE), X, queries)
 
 
 class Search:
     """Exact neighbours among the rows of `X`. `None` as the queries asks about each row, and leaves it out."""
 
-    def __init__(self, X: np.ndarray, metric: Metric, only_queries: np.ndarray | None = None) -> None:
+    def __init__(self, X: Matrix, metric: Metric, device: str, only_queries: Matrix | None = None) -> None:
+        self._device, X = device, np.asarray(X) if device == "cpu" else X
         known = [X] if only_queries is None else [X, only_queries]
         self._space = fit_space(metric, *known)
         self._placed, self._n_features = self._space.place(X), X.shape[1]
-        self._index = _backends.neighbors().prepare(self._placed, metric.p, once=only_queries is not None)
+        self._index = _backends.neighbors(device).prepare(self._placed, metric.p, once=only_queries is not None)
 
     def count(self, queries: np.ndarray | None) -> int:
         return len(self._placed if queries is None else queries)
 
     def batches(self, queries: np.ndarray | None, k: int) -> Iterator[slice]:
         """For a caller that digests `nearest` as it comes. Large batches are quicker, as their queries lie closer."""
-        budget = max(_SPARE_BYTES_PER_ROW * max(len(self._placed), self.count(queries)), _FEWEST_BATCH_BYTES)
+        budget = max(
+            _SPARE_BYTES_PER_ROW * max(len(self._placed), self.count(queries)), _FEWEST_BATCH_BYTES[self._device]
+        )
         size = max(budget // (_BYTES_PER_QUERY + _BYTES_PER_NEIGHBOUR * k), 64 * thread_count())
         return (slice(start, start + size) for start in range(0, self.count(queries), size))
 
@@ -70,7 +81,7 @@ class Search:
         """Under cosine a row of zeros is at distance 1 from all, even its like. So it gets the first `k` rows."""
         if self._space.metric.cosine:
             first = np.arange(min(k + 1, len(self._placed)))
-            for query in np.flatnonzero(zero_rows(placed)).tolist():
+            for query in zero_rows(placed).tolist():
                 yield query, first[first != (-1 if own_rows is None else own_rows + query)][:k]
 
 
@@ -78,14 +89,15 @@ def _split(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return np.fromiter((values[start:stop] for start, stop in pairwise(offsets)), object, len(offsets) - 1)
 
 
-def distance_matrix(X: np.ndarray, Y: np.ndarray, metric: Metric, dtype: np.dtype) -> np.ndarray:
+def distance_matrix(X: Matrix, Y: Matrix, metric: Metric, dtype: np.dtype) -> Matrix:
     space = fit_space(metric, X) if Y is X else fit_space(metric, X, Y)
     rows = space.place(X)
     columns = rows if Y is X else space.place(Y)
-    distances = _backends.pairwise().distances(rows, columns, metric.p, dtype, metric.rooted)
-    space.restore_unit(distances)
+    device = device_for(len(X) * len(Y) * (X.shape[1] - _FEATURES_PER_FETCH), X, Y)
+    distances = _backends.pairwise(device).distances(rows, columns, metric.p, dtype, metric.rooted)
+    values = space.restore_unit(unwrapped(distances))
     if metric.cosine:
-        distances[np.ix_(zero_rows(rows), zero_rows(columns))] = 1
+        values[np.ix_(zero_rows(rows), zero_rows(columns))] = 1
         if Y is X:
-            np.fill_diagonal(distances, 0)
+            np.fill_diagonal(values, 0)
     return distances

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._cpu.passes import largest_magnitude, normalise
+from fastml._arrays import Matrix, as_floats, largest_magnitude, unit_rows
 from fastml._sampling import middle, sample_rows
 
 _LOWEST_LOG2, _HIGHEST_LOG2 = -1020, 900  # for the power of a difference; the top leaves room for sums
 _SPARE_BINADES = 110  # how far below the typical difference the near ones may lie
-_VALUES_PER_BLOCK = 1 << 15
+_HOST_BLOCK, _GPU_BLOCK = 1 << 15, 1 << 23  # values that stay in a cache, and that are worth a launch
 _LARGEST = 1e300
 
 
@@ -62,10 +62,10 @@ class Space(NamedTuple):
     may_overflow: bool = False
     right_angle_error: float = 0.0  # the most that rounding moves a cosine distance of 1
 
-    def place(self, X: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
+    def place(self, X: Matrix, dtype: np.dtype | None = None) -> Matrix:
         """`X` for the kernels, copied at most once. See `as_floats` for `dtype`."""
         if self.metric.cosine:
-            return _unit_rows(X)
+            return unit_rows(X)
         if self.exponent:
             scaled = np.array(X, np.float64, order="C")
             with np.errstate(over="ignore"):
@@ -92,11 +92,11 @@ class Space(NamedTuple):
         return reduced
 
     def restore_unit(self, distances: np.ndarray) -> np.ndarray:
-        """The user's distances from the kernels', in place, once any root is taken."""
+        """The user's distances from the kernels', in NumPy's or CuPy's array, once any root is taken."""
         if self.metric.cosine:
-            flat = distances.reshape(-1)
-            for start in range(0, len(flat), _VALUES_PER_BLOCK):
-                block = flat[start : start + _VALUES_PER_BLOCK]
+            flat, size = distances.reshape(-1), _HOST_BLOCK if isinstance(distances, np.ndarray) else _GPU_BLOCK
+            for start in range(0, len(flat), size):
+                block = flat[start : start + size]
                 np.minimum(block / 2, 2, out=block)
                 block[abs(block - 1) <= self.right_angle_error] = 1  # rows with no feature in common
         if self.exponent:
@@ -118,7 +118,7 @@ def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
         wanted = math.ceil(min(vanishing + _SPARE_BINADES, 0)) - _log2(_typical_spread(matrices) or largest)
         return Space(metric, max(0, min(wanted, headroom)))
     # An infinite distance is plain to see and a false zero is not, so the smallest value keeps its digits.
-    smallest = min(map(_smallest_magnitude, matrices))
+    smallest = min(_smallest_magnitude(np.asarray(X)) for X in matrices)
     deepest = min(0, math.ceil(vanishing + min(53, 300 / power)) - _log2(smallest))
     return Space(metric, max(headroom, deepest), may_overflow=deepest > headroom)
 
@@ -139,21 +139,6 @@ def _smallest_magnitude(X: np.ndarray) -> float:
     return float(np.abs(X, dtype=np.float64).min(initial=math.inf, where=X != 0))
 
 
-def as_floats(X: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
-    """`X` in C order, as float32 if that loses nothing and `dtype` is not float64. It is copied at most once."""
-    narrow = np.can_cast(X.dtype, np.float32) and dtype != np.float64
-    X = np.asarray(X, np.float32 if narrow else np.float64, order="C")
-    return X if X.flags.aligned else X.copy()
-
-
-def zero_rows(unit_rows: np.ndarray) -> np.ndarray:
-    """A mask of those rows from a cosine space that were all zeros."""
-    return unit_rows[:, -1] != 0
-
-
-def _unit_rows(X: np.ndarray) -> np.ndarray:
-    """One more coordinate puts a row of zeros at right angles to the rest, as scikit-learn has it."""
-    unit = np.empty((len(X), X.shape[1] + 1))
-    unit[:, :-1] = X
-    normalise(unit)
-    return unit
+def zero_rows(placed: Matrix) -> np.ndarray:
+    """Those rows from a cosine space that were all zeros."""
+    return np.flatnonzero(placed[:, -1])

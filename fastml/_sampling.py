@@ -11,7 +11,7 @@ def sample_rows(X: np.ndarray, count: int) -> np.ndarray:
     count = min(count, max(len(X) // 16, _VALUES_ALWAYS_ALLOWED // X.shape[1], 4))  # callers make a few copies
     if len(X) > count:
         X = X[(np.arange(count) * _GOLDEN_RATIO % 1 * len(X)).astype(np.intp)]
-    return X.astype(np.float64)
+    return np.array(X, np.float64)
 
 
 def middle(sample: np.ndarray) -> np.ndarray:

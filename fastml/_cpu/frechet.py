@@ -31,9 +31,10 @@ class _Packed(NamedTuple):
     panels: np.ndarray  # [panel, row, lane] of the right
 
 
-def add_scatter(upper: np.ndarray, X: np.ndarray, centre: np.ndarray) -> None:
-    """Add (X − centre)ᵀ(X − centre) to the upper triangle. The lower is left in any state."""
+def add_scatter(upper: np.ndarray, X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Add (X − centre)ᵀ(X − centre) to the upper triangle, in place. The lower is left in any state."""
     _add_product(upper, X, X, centre, centre, is_symmetric=True)
+    return upper
 
 
 def _add_product(
@@ -100,15 +101,23 @@ def factor(upper: np.ndarray) -> np.ndarray:
         lower, failure = linalg.lapack.dpotrf(correlations.T, lower=True, clean=False)
         order, rank = np.arange(1, len(units) + 1, dtype=np.int32), len(units)
         if failure or lower.diagonal().min() < _SMALL_PIVOT:  # pivoting takes three times as long
-            tolerance = 4 * len(units) * _EPSILON
+            tolerance = least_pivot(len(units))
             lower, order, rank, _ = linalg.lapack.dpstrf(correlations.T, tol=tolerance, lower=True, overwrite_a=True)
     result = np.empty((len(units), rank))
     _unpivot(count_chunks(len(units), _ROWS_PER_CHUNK), lower.T, order, units, result)
-    is_faithful = np.allclose(np.einsum("ij,ij->i", result, result), upper.diagonal(), rtol=_UNFAITHFUL, atol=0)
-    return result if is_faithful else _nearest_factor(upper)
+    return result if is_faithful(np.einsum("ij,ij->i", result, result), upper.diagonal()) else nearest_factor(upper)
 
 
-def _nearest_factor(upper: np.ndarray) -> np.ndarray:
+def least_pivot(size: int) -> float:
+    """Of correlations. What remains below it is rounding."""
+    return 4 * size * _EPSILON
+
+
+def is_faithful(squared_rows: np.ndarray, variances: np.ndarray) -> bool:
+    return np.allclose(squared_rows, variances, rtol=_UNFAITHFUL, atol=0)
+
+
+def nearest_factor(upper: np.ndarray) -> np.ndarray:
     """For a matrix that is not quite positive, as after float32. Its lowest eigenvalue shows the size of the noise."""
     with serial_blas():
         eigenvalues, vectors = linalg.eigh(upper, lower=False, check_finite=False, driver="evd")

@@ -1,4 +1,4 @@
-"""Machine code on disk: one self-checking file per kernel, signature and CPU.
+"""Machine code on disk: one self-checking file per kernel, signature and processor.
 
 Numba's own cache raises at import when no folder is writable, fails for ever on a damaged file, misses a
 change to a callee in another file, and keeps an index that concurrent processes overwrite. Here an entry
@@ -47,19 +47,44 @@ def writable_folder() -> Path | None:
     return None
 
 
-def _digest_sources() -> bytes:
-    digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
-    for source in sorted([*_PACKAGE.glob("_cpu/**/*.py"), *_PACKAGE.glob("_runtime/*.py")]):
-        digest.update(source.read_bytes())
-    return digest.digest()
+class Shelf:
+    """Entries that hold while these parts of the package stay as they are.
+
+    Make it at import: an upgrade under a running process must not put the new seal on the old code.
+    """
+
+    def __init__(self, *parts: str) -> None:
+        digest = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode())
+        for part in "_runtime", *parts:
+            for source in sorted(_PACKAGE.glob(part if part.endswith(".py") else f"{part}/**/*.py")):
+                digest.update(source.read_bytes())
+        self._sources = digest.digest()
+
+    def load(self, name: str, key: Any) -> bytes | None:
+        for path in _paths(name, key):
+            try:
+                entry = path.read_bytes()
+            except OSError:
+                continue
+            seal, payload = entry[:_SEAL_BYTES], entry[_SEAL_BYTES:]
+            if seal == self._seal(payload):
+                return payload
+        return None
+
+    def save(self, name: str, key: Any, payload: bytes) -> None:
+        if not any(_write_whole(path, self._seal(payload) + payload) for path in _paths(name, key)):
+            _report_unwritable()
+
+    def _seal(self, payload: bytes) -> bytes:
+        return hashlib.sha256(self._sources + payload).digest()
 
 
-# Taken at import: an upgrade under a running process must not put the new seal on the old code.
-_SOURCES = _digest_sources()
+def _paths(name: str, key: Any) -> list[Path]:
+    file_name = f"{name}-{hashlib.sha256(repr((key, sys.version, _PACKAGE)).encode()).hexdigest()[:20]}"
+    return [folder / file_name for folder in cache_folders()]
 
 
-def _seal(payload: bytes) -> bytes:
-    return hashlib.sha256(_SOURCES + payload).digest()
+_cpu_shelf = Shelf("_cpu", "_backends.py")
 
 
 class KernelCache(NullCache):
@@ -68,29 +93,17 @@ class KernelCache(NullCache):
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def _paths(self, signature: Any, context: Any) -> list[Path]:
-        options = numba.config.BOUNDSCHECK, numba.config.OPT
-        key = signature, context.codegen().magic_tuple(), options, sys.version, _PACKAGE
-        file_name = f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
-        return [folder / file_name for folder in cache_folders()]
-
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         rtsys.initialize(context)  # all that stored code needs; a full `refresh` would import every part of Numba
-        for path in self._paths(signature, context):
-            try:
-                entry = path.read_bytes()
-            except OSError:
-                continue
-            seal, payload = entry[:_SEAL_BYTES], entry[_SEAL_BYTES:]
-            if seal == _seal(payload):
-                return CompileResult._rebuild(context, *pickle.loads(payload))
-        return None
+        payload = _cpu_shelf.load(self._name, _key(signature, context))
+        return None if payload is None else CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:
-        payload = dumps(compiled._reduce())
-        paths = self._paths(signature, compiled.target_context)
-        if not any(_write_whole(path, _seal(payload) + payload) for path in paths):
-            _report_unwritable()
+        _cpu_shelf.save(self._name, _key(signature, compiled.target_context), dumps(compiled._reduce()))
+
+
+def _key(signature: Any, context: Any) -> tuple:
+    return signature, context.codegen().magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT
 
 
 def _write_whole(path: Path, content: bytes) -> bool:

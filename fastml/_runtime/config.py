@@ -10,7 +10,7 @@ from typing import Any
 
 Settings = dict[str, Any]
 
-_CHOICES = {"device": ("cpu",), "fallback": ("log", "raise")}
+_CHOICES = {"device": ("cpu", "cuda", "auto"), "fallback": ("log", "raise")}
 _BUILT_IN: Settings = {"device": "cpu", "fallback": "log", "n_threads": None}
 
 
@@ -52,8 +52,8 @@ def set_config(**settings: Any) -> None:
 
     Parameters
     ----------
-    device : {"cpu"}
-        Where the kernels run.
+    device : {"cpu", "cuda", "auto"}
+        Where the kernels run. "auto" is the GPU, if there is one and the job is large or its data are there already.
     fallback : {"log", "raise"}
         What a call that only scikit-learn can serve does: run there and log why, or raise `FallbackError`.
     n_threads : int or None

@@ -5,6 +5,9 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
+from sklearn.utils.metaestimators import available_if
+
+from fastml._runtime.boundary import MATRICES, takes_gpu_arrays
 from fastml._runtime.config import get_config
 
 logger = logging.getLogger("fastml")
@@ -32,20 +35,23 @@ def accelerates_function(original: Callable) -> Callable[[Function], Function]:
 
     def register(ours: Function) -> Function:
         ours.__doc__ = original.__doc__
+        ours = takes_gpu_arrays(ours)
         ACCELERATED[original.__name__] = Replacement(ours, original)
         return ours
 
     return register
 
 
-def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], Class]:
+def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bool = True) -> Callable[[Class], Class]:
     """Enter a subclass's public methods in the table. `known_parameters` is the allow-list, space-separated."""
 
     def register(ours: Class) -> Class:
-        for name, method in vars(ours).items():
-            if inspect.isfunction(method) and not name.startswith("_") and hasattr(stock, name):
-                method.__doc__ = method.__doc__ or getattr(stock, name).__doc__
-                ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(method, getattr(stock, name))
+        own = [name for name, method in vars(ours).items() if inspect.isfunction(method) and not name.startswith("_")]
+        for name in own:
+            vars(ours)[name].__doc__ = vars(ours)[name].__doc__ or getattr(stock, name).__doc__
+        _open_to_gpu_arrays(ours, MATRICES if has_gpu_kernels else frozenset())
+        for name in own:
+            ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(vars(ours)[name], getattr(stock, name))
         _UNKNOWN_PARAMETERS[stock] = {
             name: parameter.default
             for name, parameter in inspect.signature(stock).parameters.items()
@@ -57,6 +63,16 @@ def accelerates_class(stock: type, known_parameters: str) -> Callable[[Class], C
         return ours
 
     return register
+
+
+def _open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
+    """Every public method that takes rows, whether the class defines it or inherits it."""
+    for name, method in inspect.getmembers(ours, inspect.isfunction):
+        takes_rows = not name.startswith("_") and "X" in inspect.signature(method).parameters
+        if takes_rows and not hasattr(method, "takes_gpu_arrays"):
+            opened, declared = takes_gpu_arrays(method, matrices), inspect.getattr_static(ours, name)
+            is_conditional = declared is not method
+            setattr(ours, name, available_if(declared.__get__)(opened) if is_conditional else opened)
 
 
 def _stock_class(kind: type) -> type:

@@ -1,6 +1,5 @@
 """The `KMeans` class: validation, the starts, and the choice among their solutions."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +14,9 @@ from fastml import _backends, _sklearn
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
+from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
+from fastml._runtime.warning import warn
 from fastml._validation import (
     FLOATS,
     SPARSE,
@@ -31,7 +32,7 @@ from fastml.cluster._lloyd import Solution, run_lloyd
 from fastml.cluster._problem import Problem, weighted_sum
 from fastml.cluster._seeding import check_enough_rows, seed_rows
 
-_CALLER = 4  # the stack level of the user's call, from a function that `fit` calls
+_TYPICAL_STEPS = 20
 
 
 @accelerates_class(stock.KMeans, "n_clusters init n_init max_iter tol verbose random_state copy_x algorithm")
@@ -46,7 +47,8 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
         weights = check_sample_weight(sample_weight, X, dtype=result_dtype(X))
-        random, problem = check_random_state(self.random_state), Problem(X, weights)
+        random = check_random_state(self.random_state)
+        problem = Problem(X, weights, n_starts * self.n_clusters * min(self.max_iter, _TYPICAL_STEPS))
         tolerance = self.tol and self.tol * problem.points.mean_variance()
 
         def state_at(centres: np.ndarray) -> dict:
@@ -77,14 +79,14 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "predict", reason)(X)
         rows, centres, _ = _placed(self, X)
-        return _backends.kmeans().label(rows, centres)
+        return _backend_for(rows, centres).label(rows, centres)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "score", reason)(X, y, sample_weight)
         rows, centres, space = _placed(self, X)
-        weights, backend = check_sample_weight(sample_weight, rows), _backends.kmeans()
-        distances = backend.squared_distances_to(rows, centres, backend.label(rows, centres))
+        weights = check_sample_weight(sample_weight, rows)
+        distances = _backend_for(rows, centres).squared_distances_to_nearest(rows, centres)
         return -space.restore_unit(np.array([weighted_sum(distances, weights)])).item()
 
     def transform(self, X: Any) -> np.ndarray:
@@ -102,7 +104,7 @@ def _count_starts(model: Any) -> int:
     is_drawn = isinstance(model.init, str) or callable(model.init)
     if model.algorithm == "elkan" and model.n_clusters == 1:
         message = "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
-        warnings.warn(message, RuntimeWarning, stacklevel=_CALLER)
+        warn(message, RuntimeWarning)
     if model.n_init == "auto":
         return 10 if is_drawn and model.init != "k-means++" else 1
     if not is_drawn and model.n_init != 1:
@@ -110,7 +112,7 @@ def _count_starts(model: Any) -> int:
             "Explicit initial center position passed: "
             f"performing only one init in {type(model).__name__} instead of n_init={model.n_init}."
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=_CALLER)
+        warn(message, RuntimeWarning)
     return model.n_init if is_drawn else 1
 
 
@@ -123,6 +125,7 @@ def _first_centres(
     elif isinstance(init, str):
         centres = X[seed_rows(problem.points.start_seeding(), weights, n_clusters, random)]
     elif callable(init):  # scikit-learn shows it the centred rows
+        X = np.asarray(X)
         mean = X.mean(axis=0, dtype=problem.dtype)
         centres = _checked_centres(init(X - mean, n_clusters, random_state=random), X, n_clusters) + mean
     else:
@@ -150,11 +153,10 @@ def _only_renames(found: Solution, best: Solution) -> bool:
 def _store(model: Any, best: Solution, problem: Problem) -> None:
     n_found = np.count_nonzero(np.bincount(best.labels))
     if n_found < model.n_clusters:
-        warnings.warn(
+        warn(
             f"Number of distinct clusters ({n_found}) found smaller than n_clusters ({model.n_clusters}). "
             "Possibly due to duplicate points in X.",
             ConvergenceWarning,
-            stacklevel=_CALLER,
         )
     model.cluster_centers_, model.labels_, model.n_iter_ = best.centres, best.labels, best.n_iter
     model.inertia_ = problem.give_inertia(best.inertia)
@@ -175,6 +177,10 @@ def _placed(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray, Space]:
     X, centres = _checked_pair(model, X)
     space = fit_space(SQUARED_EUCLIDEAN, X, centres)
     return space.place(X), space.place(centres, np.dtype(np.float64)), space
+
+
+def _backend_for(rows: np.ndarray, centres: np.ndarray) -> _backends.KMeans:
+    return _backends.kmeans(device_for(len(rows) * centres.size, rows))
 
 
 def _distances_to_centres(model: Any, X: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastml._arrays import weighted_column_sums
 from fastml._backends import Clustering
 from fastml.cluster._problem import Problem
 
@@ -63,7 +64,7 @@ def _refill_empty(
     problem: Problem, centres: np.ndarray, labels: np.ndarray, means: np.ndarray, masses: np.ndarray
 ) -> None:
     """Each empty cluster takes one of the rows that lie farthest from their centres."""
-    distances = problem.backend.squared_distances_to(problem.X, centres, labels)
+    distances = problem.points.squared_distances_to(centres, labels)
     if not distances.any():
         return
     empty = np.flatnonzero(masses == 0)
@@ -75,5 +76,5 @@ def _refill_empty(
         weights = np.where(staying, problem.weights, 0.0)
         masses[donor] = weights.sum()
         if masses[donor]:
-            means[donor] = np.einsum("i,ij->j", weights, problem.X) / masses[donor]
+            means[donor] = weighted_column_sums(problem.X, weights) / masses[donor]
     means[empty], masses[empty] = problem.X[farthest], problem.weights[farthest]

@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from fastml import _backends
+from fastml._arrays import Matrix, Resident, beside
 from fastml._geometry import SQUARED_EUCLIDEAN, fit_space
+from fastml._runtime.devices import device_for
 from fastml._sampling import middle, sample_rows
 from fastml._validation import result_dtype
 
@@ -15,7 +17,8 @@ _OFFSET_PER_SPREAD = 2.0**16  # beyond it, a column is moved to the origin
 class Problem:
     """Most data are used as they stand. Only an extreme unit or offset costs a copy."""
 
-    def __init__(self, X: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, X: Matrix, weights: np.ndarray, n_passes: int) -> None:
+        """`n_passes` is about how many centres each row will be measured against."""
         self._space, self.dtype = fit_space(SQUARED_EUCLIDEAN, X), result_dtype(X)
         if self._space.may_overflow:
             raise ValueError(
@@ -25,11 +28,12 @@ class Problem:
         self._weight_exponent = math.frexp(max(weights.max(), -weights.min()))[1]
         self.X, self.weights = self._space.place(X), np.ldexp(weights, -self._weight_exponent, dtype=np.float64)
         self._origin = _far_origin(self.X)
-        if self._origin.any():
-            own_copy = not np.may_share_memory(self.X, X)
+        if self._origin.any() and isinstance(self.X, Resident):
+            self.X = Resident(self.X.array - beside(self.X.array, self._origin))
+        elif self._origin.any():
+            own_copy = isinstance(X, Resident) or not np.may_share_memory(self.X, X)
             self.X = np.subtract(self.X, self._origin, out=self.X if own_copy else None)
-        self.backend = _backends.kmeans()
-        self.points = self.backend.prepare(self.X, self.weights)
+        self.points = _backends.kmeans(device_for(n_passes * X.size, X)).prepare(self.X, self.weights)
 
     def take_centres(self, centres: np.ndarray) -> np.ndarray:
         """The user's centres in the problem's coordinates."""
@@ -46,7 +50,7 @@ class Problem:
             return float(np.ldexp(inertia, self._weight_exponent - 2 * self._space.exponent))
 
     def inertia(self, centres: np.ndarray, labels: np.ndarray) -> float:
-        return weighted_sum(self.backend.squared_distances_to(self.X, centres, labels), self.weights)
+        return weighted_sum(self.points.squared_distances_to(centres, labels), self.weights)
 
 
 def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:

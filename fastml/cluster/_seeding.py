@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from fastml._backends import Seeding
 from fastml._runtime.fallback import accelerates_function, original_function
 from fastml._sklearn import validates_like
-from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, is_sparse, refuse_oversize
+from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, is_plain, is_sparse, refuse_oversize
 from fastml.cluster._problem import Problem
 
 _WITHIN_ROUNDING = 1 + 2.0**-48
@@ -37,14 +37,14 @@ def kmeans_plusplus(
             n_local_trials=n_local_trials,
         )
     refuse_oversize(X)
-    X = check_array(X, dtype=FLOATS)
+    X = X if is_plain(X) else check_array(X, dtype=FLOATS)
     weights = check_sample_weight(sample_weight, X, dtype=X.dtype)
     check_enough_rows(X, n_clusters)
     if x_squared_norms is not None and len(check_array(x_squared_norms, ensure_2d=False)) != len(X):
         raise ValueError(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to the length of n_samples {len(X)}."
         )
-    seeding = Problem(X, weights).points.start_seeding()
+    seeding = Problem(X, weights, n_clusters * _count_trials(n_clusters, n_local_trials)).points.start_seeding()
     rows = seed_rows(seeding, weights, n_clusters, check_random_state(random_state), n_local_trials)
     return X[rows], rows
 
@@ -52,6 +52,10 @@ def kmeans_plusplus(
 def check_enough_rows(X: np.ndarray, n_clusters: int) -> None:
     if len(X) < n_clusters:
         raise ValueError(f"n_samples={len(X)} should be >= n_clusters={n_clusters}.")
+
+
+def _count_trials(n_clusters: int, asked: int | None) -> int:
+    return asked or 2 + int(math.log(n_clusters))
 
 
 def seed_rows(
@@ -62,7 +66,7 @@ def seed_rows(
     n_trials: int | None = None,
 ) -> np.ndarray:
     """Each round draws a few rows in proportion to their potential, and keeps the one that lowers it most."""
-    n_trials = n_trials or 2 + int(math.log(n_clusters))
+    n_trials = _count_trials(n_clusters, n_trials)
     chosen = np.empty(n_clusters, int)
     for cluster in range(n_clusters):
         if cluster == 0:

@@ -8,6 +8,7 @@ from sklearn import ensemble as stock
 from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 
+from fastml._arrays import Resident
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._sklearn import fit_context
 from fastml.ensemble._boosting import fit_trees
@@ -65,17 +66,17 @@ class AdaBoostClassifier(stock.AdaBoostClassifier, CallbackSupportMixin):
     def decision_function(self, X: Any) -> np.ndarray:
         if (grove := _grove_for(self, X)) is None:
             return stock_method(self, "decision_function")(X)
-        votes = grove.walker.votes(grove.queries(self, X), self.estimator_weights_)
+        votes = grove.votes(grove.queries(self, X), self.estimator_weights_)
         return _decision(votes, self.estimator_weights_.sum())
 
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
-        if (grove := _grove_for(self, X)) is None or not isinstance(X, np.ndarray):
+        if (grove := _grove_for(self, X)) is None or not isinstance(X, np.ndarray | Resident):
             yield from stock_method(self, "staged_decision_function")(X)
             return
         replay, votes, total_weight = Replay(checked_queries(self, X)), np.zeros((len(X), self.n_classes_)), 0.0
         for tree, weight in zip(self.estimators_, self.estimator_weights_, strict=False):
             grove, rows = replay.of(tree)
-            votes += grove.walker.votes(rows, np.array([weight]))
+            votes += grove.votes(rows, np.array([weight]))
             total_weight += weight
             yield _decision(votes, total_weight)
 
@@ -90,13 +91,13 @@ class AdaBoostRegressor(stock.AdaBoostRegressor, CallbackSupportMixin):
         if (grove := _grove_for(self, X)) is None:
             return stock_method(self, "predict")(X)
         rows, size = grove.queries(self, X), max(1, _VALUES_PER_BATCH // len(self.estimators_))
-        batches = (grove.walker.each(rows[start : start + size]) for start in range(0, len(rows), size))
+        batches = (grove.each(rows[start : start + size]) for start in range(0, len(rows), size))
         return np.concatenate([_weighted_medians(batch, self.estimator_weights_) for batch in batches])
 
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         if (grove := _grove_for(self, X)) is None:
             yield from stock_method(self, "staged_predict")(X)
             return
-        predictions = grove.walker.each(grove.queries(self, X))
+        predictions = grove.each(grove.queries(self, X))
         for count in range(1, len(self.estimators_) + 1):
             yield _weighted_medians(predictions[:, :count], self.estimator_weights_)

@@ -1,6 +1,5 @@
 """Bagging: plain trees share one encoding, and any other estimator goes through scikit-learn's loop."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
@@ -15,13 +14,14 @@ from sklearn.utils import column_or_1d
 from fastml import _sklearn
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._runtime.threads import limited_to
+from fastml._runtime.warning import warn
 from fastml._sklearn import fit_context
 from fastml._validation import check_sample_weight
 from fastml.ensemble import _out_of_bag
 from fastml.ensemble._members import as_own, can_share_encoding, forget_grove, grove_of, grow_together, seeds_to_add
 from fastml.ensemble._wrapping import fit_with, renumbered
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._growing import SEED_LIMIT, Training, class_weights, encode_targets, seeded
+from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets, seeded
 from fastml.tree._inputs import checked_for_fit
 
 _PARAMETERS = """estimator n_estimators max_samples max_features bootstrap bootstrap_features oob_score warm_start
@@ -68,20 +68,20 @@ def _fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) -
         model.classes_, model.n_classes_, classes = classes[0], len(classes[0]), [np.arange(len(classes[0]))]
     model.estimator_, parameters = prototype, prototype.get_params()
     kept_features = list(model.estimators_features_) if kept else []
-    training = Training(rows, encoded, classes, prototype.splitter)
+    training = Training(rows, encoded, classes, prototype.splitter, len(seeds))
 
-    def grow(seed: int, on_pause: Callable[[], None]) -> tuple[Any, np.ndarray]:
+    def plan(seed: int) -> Plan:
         features, bag = draw(seed)
         tree = type(prototype)(**parameters | {"random_state": seeded(seed).randint(SEED_LIMIT)})
-        return training.grow(tree, bag * by_class, features, on_pause=on_pause), features
+        return Plan(tree, bag * by_class, features)
 
     def state_of(grown: list) -> dict:
         return {
-            "estimators_": kept + [tree for tree, _ in grown],
-            "estimators_features_": kept_features + [features for _, features in grown],
+            "estimators_": kept + [each.tree for each in grown],
+            "estimators_features_": kept_features + [each.features for each in grown],
         } | _sklearn.bagging_seeds(seeds[: len(grown)])
 
-    grown = grow_together(model, training, grow, seeds, state_of, X=X, y=y)
+    grown = grow_together(model, training, plan, seeds, state_of, X=X, y=y)
     if model.oob_score:
         bags = (draw(seed)[1] for seed in seeds[: len(grown)])
         _out_of_bag.estimate(model, rows, encoded, bags, unscored_share=np.nan)
@@ -97,7 +97,7 @@ def _drawer(model: Any, X: np.ndarray, sample_weight: Any) -> Callable:
     if weights is not None and not model.bootstrap:
         name = type(model).__name__
         message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True, got False."
-        warnings.warn(message, stacklevel=6)
+        warn(message)
     n_draws = _sklearn.count_draws(n_rows, model.max_samples, weights)
     if not model.bootstrap and n_draws > n_rows:
         raise ValueError(
@@ -123,7 +123,7 @@ def _mean(model: Any, X: Any, params: dict) -> np.ndarray | None:
     if grove.value_shape[1] != getattr(model, "n_classes_", 1) or is_classifier(model) != is_classifier(model[0]):
         return None
     with limited_to(model.n_jobs):
-        return grove.walker.total(grove.queries(model, X)) / len(model.estimators_)
+        return grove.total(grove.queries(model, X)) / len(model.estimators_)
 
 
 @accelerates_class(stock.BaggingClassifier, _PARAMETERS)

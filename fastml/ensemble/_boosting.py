@@ -1,22 +1,24 @@
 """AdaBoost's rounds on plain trees: SAMME (Zhu, Zou, Rosset and Hastie 2009) and R2 (Drucker 1997).
 
-Both fit a tree, give each row a loss between 0 and 1, and raise the weights of the rows that lost most.
+Both fit a tree, give each row a loss between 0 and 1, and raise the weights of the rows that lost most. Weights and
+losses are the backend's own arrays, so on a GPU they stay there.
 """
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
-from fastml import _backends, _sklearn
+from fastml import _sklearn
+from fastml._backends import Trees
 from fastml._progress import Progress
+from fastml._runtime.warning import warn
 from fastml._validation import check_sample_weight
 from fastml.ensemble._members import draw_counts
 from fastml.tree._grove import Replay
-from fastml.tree._growing import SEED_LIMIT, Training, class_weights, encode_targets
+from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
 from fastml.tree._inputs import checked_for_fit
 
 _LEAST_WEIGHT = np.finfo(np.float64).eps
@@ -24,14 +26,15 @@ _LEAST_WEIGHT = np.finfo(np.float64).eps
 
 class _Samme:
     def __init__(self, model: Any, training: Training, by_class: np.ndarray | float) -> None:
-        self._training, self._by_class, self._replay = training, by_class, Replay(training.X)
+        self._training, self._replay, self._hold = training, Replay(training.X), training.backend.hold
+        self._by_class, self._y = self._hold(np.atleast_1d(by_class)), self._hold(training.y[0])
         self.n_choices = model.n_classes_
 
     def losses(self, tree: Any, weights: np.ndarray, _: np.random.RandomState) -> np.ndarray:
-        self._training.grow(tree, weights if tree.class_weight is None else weights * self._by_class)
+        self._training.grow([Plan(tree, weights if tree.class_weight is None else weights * self._by_class)])
         must_walk = tree.ccp_alpha or tree.class_weight is not None  # rows of no weight have not reached a leaf
-        leaves = self._replay.leaves(tree) if must_walk else self._training.growers.leaves()
-        return tree.tree_.value[:, 0].argmax(axis=1).astype(np.int32).take(leaves) != self._training.y[0]
+        leaves = self._hold(self._replay.leaves(tree)) if must_walk else self._training.growers.leaves()
+        return self._hold(tree.tree_.value[:, 0].argmax(axis=1).astype(np.int32)).take(leaves) != self._y
 
     def powers(self, losses: np.ndarray) -> np.ndarray:
         return losses
@@ -48,12 +51,14 @@ class _R2:
     n_choices = 2  # a tree must do better than a coin
 
     def __init__(self, model: Any, training: Training) -> None:
-        self._training, self._loss, self._replay = training, model.loss, Replay(training.X)
+        self._training, self._replay, self._hold = training, Replay(training.X), training.backend.hold
+        self._loss, self._y = model.loss, self._hold(training.y[0])
 
     def losses(self, tree: Any, weights: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
-        self._training.grow(tree, draw_counts(generator, len(weights), len(weights), weights), weights_are_copies=True)
-        errors = abs(tree.tree_.value[:, 0, 0].take(self._replay.leaves(tree)) - self._training.y[0]) * (weights > 0)
-        errors /= errors.max() or 1
+        counts = draw_counts(generator, len(weights), len(weights), weights)
+        self._training.grow([Plan(tree, counts, weights_are_copies=True)])
+        errors = abs(self._hold(tree.tree_.value[:, 0, 0].take(self._replay.leaves(tree))) - self._y) * (weights > 0)
+        errors /= float(errors.max()) or 1
         return errors if self._loss == "linear" else errors**2 if self._loss == "square" else 1 - np.exp(-errors)
 
     def powers(self, losses: np.ndarray) -> np.ndarray:
@@ -76,25 +81,25 @@ def fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) ->
         return False
     if classes is not None:
         model.classes_, model.n_classes_ = classes[0], len(classes[0])
-    model.estimator_, training = prototype, Training(rows, encoded, classes, prototype.splitter)
+    model.estimator_, training = prototype, Training(rows, encoded, classes, prototype.splitter, model.n_estimators)
     method = _R2(model, training) if classes is None else _Samme(model, training, by_class)
     with Progress.of_fit(model, model.n_estimators, X=X, y=y) as progress:
-        vars(model).update(_boost(model, method, weights / weights.sum(), progress))
+        vars(model).update(_boost(model, method, training.backend, weights / weights.sum(), progress))
     return True
 
 
-def _boost(model: Any, method: _Samme | _R2, weights: np.ndarray, progress: Progress) -> dict[str, Any]:
+def _boost(model: Any, method: _Samme | _R2, backend: Trees, weights: np.ndarray, progress: Progress) -> dict[str, Any]:
     members: list = []
     says, errors = np.zeros(model.n_estimators), np.ones(model.n_estimators)
     state = {"estimators_": members, "estimator_weights_": says, "estimator_errors_": errors}
     report = progress.steps("round", lambda _: {name: value.copy() for name, value in state.items()})  # type: ignore[attr-defined]
     generator, parameters = check_random_state(model.random_state), model.estimator_.get_params()
-    floors, reweight = _LEAST_WEIGHT * (weights > 0), _backends.trees().reweight
+    floors, weights = backend.hold(_LEAST_WEIGHT * (weights > 0)), backend.hold(weights)
     for number in range(model.n_estimators):
         np.maximum(weights, floors, out=weights)
         members.append(type(model.estimator_)(**parameters | {"random_state": generator.randint(SEED_LIMIT)}))
         losses = method.losses(members[number], weights, generator)
-        error = (weights * losses).sum() / weights.sum()
+        error = float((weights * losses).sum() / weights.sum())
         if error <= 0:
             says[number], errors[number] = 1, 0
             break
@@ -105,14 +110,13 @@ def _boost(model: Any, method: _Samme | _R2, weights: np.ndarray, progress: Prog
         says[number] = model.learning_rate * (math.log((1 - error) / error) + math.log(method.n_choices - 1))
         if report(None) or number == model.n_estimators - 1:
             break
-        reweight(weights, method.powers(losses), says[number])
+        backend.reweight(weights, method.powers(losses), says[number])
         with np.errstate(over="ignore"):
-            total = weights.sum()
+            total = float(weights.sum())
         if total == math.inf:
-            warnings.warn(
+            warn(
                 f"Sample weights have reached infinite values, at iteration {number}, causing overflow. "
                 "Iterations stopped. Try lowering the learning rate.",
-                stacklevel=6,
             )
         if not 0 < total < math.inf:
             break

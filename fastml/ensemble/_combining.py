@@ -21,7 +21,7 @@ def _renumbered_members(model: Any, y: Any) -> Any:
     return members
 
 
-@accelerates_class(stock.VotingClassifier, f"{_VOTING} voting flatten_transform")
+@accelerates_class(stock.VotingClassifier, f"{_VOTING} voting flatten_transform", has_gpu_kernels=False)
 class VotingClassifier(stock.VotingClassifier):
     """A member's `class_weight` reaches the classes that it names."""
 
@@ -41,12 +41,12 @@ class VotingClassifier(stock.VotingClassifier):
         return self.classes_[votes.argmax(axis=1)]
 
 
-@accelerates_class(stock.VotingRegressor, _VOTING)
+@accelerates_class(stock.VotingRegressor, _VOTING, has_gpu_kernels=False)
 class VotingRegressor(stock.VotingRegressor):
     """As fast as its members."""
 
 
-@accelerates_class(stock.StackingClassifier, f"{_STACKING} stack_method")
+@accelerates_class(stock.StackingClassifier, f"{_STACKING} stack_method", has_gpu_kernels=False)
 class StackingClassifier(stock.StackingClassifier):
     """A member's `class_weight` reaches the classes that it names, and so does the final estimator's."""
 
@@ -57,6 +57,6 @@ class StackingClassifier(stock.StackingClassifier):
         return fit_with(self, substitutes, X, y, **fit_params)
 
 
-@accelerates_class(stock.StackingRegressor, _STACKING)
+@accelerates_class(stock.StackingRegressor, _STACKING, has_gpu_kernels=False)
 class StackingRegressor(stock.StackingRegressor):
     """As fast as its members."""

@@ -1,7 +1,5 @@
 """Fit a forest: scikit-learn's checks and draws, and one encoding for all its trees."""
 
-import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,11 +10,12 @@ from sklearn.exceptions import DataConversionWarning
 from fastml import _sklearn
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import limited_to
+from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, check_sample_weight
 from fastml.ensemble import _out_of_bag
 from fastml.ensemble._members import draw_counts, forget_grove, grow_together, seeds_to_add
 from fastml.tree._estimators import OWN_CLASS
-from fastml.tree._growing import Training, seeded
+from fastml.tree._growing import Plan, Training, seeded
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
 
 
@@ -37,7 +36,7 @@ def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
             rows, targets = checked_for_fit(forest, X, y, multi_output=True)
             encoded, classes, weights = _targets_and_weights(forest, rows, targets, sample_weight)
             if weights is None or not weights.min() < 0:
-                training = Training(rows, encoded, classes, forest.estimator.splitter)
+                training = Training(rows, encoded, classes, forest.estimator.splitter, len(seeds))
                 return _grow(forest, training, weights, kept, seeds, X=X, y=y)
     original_method(forest, "fit", reason or NEGATIVE_WEIGHTS)(X, y, sample_weight)
     forget_grove(forest)
@@ -50,7 +49,7 @@ def _targets_and_weights(forest: Any, X: np.ndarray, y: np.ndarray, sample_weigh
     """The members are shown the classes' positions, as floats."""
     weights = None if sample_weight is None else check_sample_weight(sample_weight, X)
     if y.ndim == 2 and y.shape[1] == 1:
-        warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=5)
+        warn(COLUMN_VECTOR, DataConversionWarning)
     y = y.reshape(len(y), -1)
     forest.n_outputs_ = y.shape[1]
     if not is_classifier(forest):
@@ -85,13 +84,15 @@ def _grow(
             return np.ones(n_rows) if weights is None else weights
         return draw_counts(seeded(seed), n_rows, n_draws, chances)
 
-    def grow(seed: int, on_pause: Callable[[], None]) -> Any:
+    def plan(seed: int) -> Plan:
         bag = bag_of(seed)
         if forest.bootstrap and forest.class_weight == "balanced_subsample":
             bag = bag * _balancing_weights(training.y, bag)
-        return training.grow(own_class(**parameters | {"random_state": seed}), bag, on_pause=on_pause)
+        return Plan(own_class(**parameters | {"random_state": seed}), bag)
 
-    grow_together(forest, training, grow, seeds, lambda trees: {"estimators_": kept + trees}, **data)
+    grow_together(
+        forest, training, plan, seeds, lambda done: {"estimators_": kept + [each.tree for each in done]}, **data
+    )
     if forest.oob_score and (len(seeds) or not hasattr(forest, "oob_score_")):
         bags = (bag_of(tree.random_state) for tree in forest.estimators_)
         _out_of_bag.estimate(forest, training.X, training.y, bags, unscored_share=0.0)

@@ -31,7 +31,7 @@ def _answer(forest: Any, name: str, X: Any, work: Callable[[Any, _grove.Grove, n
 
 
 def _mean_values(forest: Any, grove: _grove.Grove, X: np.ndarray) -> np.ndarray:
-    values = grove.walker.total(X)
+    values = grove.total(X)
     values /= len(forest.estimators_)
     return values[:, 0] if values.shape[1] == 1 else values
 
@@ -41,7 +41,7 @@ def _mean_shares(forest: Any, grove: _grove.Grove, X: np.ndarray) -> Any:
 
 
 def _paths(forest: Any, grove: _grove.Grove, X: np.ndarray) -> tuple[Any, np.ndarray]:
-    leaves = grove.walker.leaves(X).T
+    leaves = grove.leaves(X).T
     paths = [_grove.decision_path(tree.tree_, own) for tree, own in zip(forest.estimators_, leaves, strict=True)]
     return hstack(paths).tocsr(), np.cumsum([0] + [path.shape[1] for path in paths])
 
@@ -58,7 +58,7 @@ class RandomForestClassifier(CallbackSupportMixin, stock.RandomForestClassifier)
         return _answer(self, "predict_proba", X, _mean_shares)
 
     def apply(self, X: Any) -> np.ndarray:
-        return _answer(self, "apply", X, lambda _, grove, rows: grove.walker.leaves(rows))
+        return _answer(self, "apply", X, lambda _, grove, rows: grove.leaves(rows))
 
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         return _answer(self, "decision_path", X, _paths)

@@ -1,9 +1,9 @@
 """What ensembles of trees share: making members, growing them side by side, and predicting with them all."""
 
 import contextlib
-import warnings
 import weakref
 from collections.abc import Callable
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,12 +12,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._arrays import beside
 from fastml._progress import Progress
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import map_in_threads
+from fastml._runtime.warning import warn
 from fastml.tree._estimators import OWN_CLASS
 from fastml.tree._grove import Grove, checked_parents, is_categorical, precise_features
-from fastml.tree._growing import SEED_LIMIT, Training
+from fastml.tree._growing import SEED_LIMIT, Plan, Training
 from fastml.tree._inputs import reason_not_to_grow
 
 _FEWEST_VALUES_FOR_THREADS = 1 << 12  # below this, threads only queue for Python's lock
@@ -49,7 +51,7 @@ def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
             "when warm_start==True"
         )
     if model.n_estimators == len(kept):
-        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=5)
+        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return kept, np.empty(0, int)
     return kept, check_random_state(model.random_state).randint(SEED_LIMIT, size=model.n_estimators)[len(kept) :]
 
@@ -64,30 +66,44 @@ def draw_counts(generator: np.random.RandomState, n_rows: int, n_draws: int, cha
     bounds = np.cumsum(chances, dtype=np.float64)
     if not 0 < bounds[-1] < np.inf:
         raise ValueError(f"The weights of the rows, with those of their classes, add up to {bounds[-1]}.")
-    return np.diff(np.searchsorted(np.sort(generator.random_sample(n_draws)), bounds / bounds[-1]), prepend=0)
+    draws = np.sort(beside(bounds, generator.random_sample(n_draws)))
+    return np.diff(np.searchsorted(draws, bounds / bounds[-1]), prepend=0)
 
 
 def grow_together(
-    model: Any, training: Training, grow: Callable, seeds: np.ndarray, state_of: Callable[[list], dict], **data: Any
-) -> list:
-    """`grow(seed, on_pause)` for each seed, a tree to a thread. Callbacks are shown `state_of(results so far)`."""
-    results: list = []
-    training.growers.expect(len(seeds))
-    most_threads = len(seeds) if training.X.size >= _FEWEST_VALUES_FOR_THREADS else 1
+    model: Any,
+    training: Training,
+    plan: Callable[[int], Plan],
+    seeds: np.ndarray,
+    state_of: Callable[[list], dict],
+    **data: Any,
+) -> list[Plan]:
+    """A tree for each seed: one to a thread, or a batch at a time on a GPU. Callbacks see `state_of(plans so far)`."""
+
+    def grow(batch: list[int], on_pause: Callable[[], None]) -> list[Plan]:
+        plans = list(
+            map_in_threads(lambda seed, _: plan(seed), batch, size) if is_large and size > 1 else map(plan, batch)
+        )
+        training.grow(plans, on_pause)
+        return [each._replace(weights=None) for each in plans]
+
+    size, is_large, done = training.trees_at_once, training.X.size >= _FEWEST_VALUES_FOR_THREADS, list[Plan]()
+    batches = [seeds[start : start + size].tolist() for start in range(0, len(seeds), size)]
+    training.growers.expect(len(batches))
     with (
         Progress.of_fit(model, len(seeds), **data) as progress,
-        contextlib.closing(map_in_threads(grow, seeds.tolist(), most_threads)) as finished,
+        contextlib.closing(map_in_threads(grow, batches, len(batches) if is_large and size == 1 else 1)) as finished,
     ):
         report = progress.steps("tree", state_of)
-        for result in finished:
-            results.append(result)
-            if model.verbose > 1 or (model.verbose and len(results) % -(-len(seeds) // 10) == 0):
-                print(f"building tree {len(results)} of {len(seeds)}")
-            if report(results):
+        for each in chain.from_iterable(finished):
+            done.append(each)
+            if model.verbose > 1 or (model.verbose and len(done) % -(-len(seeds) // 10) == 0):
+                print(f"building tree {len(done)} of {len(seeds)}")
+            if report(done):
                 break
-        vars(model).update(state_of(results))
+        vars(model).update(state_of(done))
     forget_grove(model)
-    return results
+    return done
 
 
 class _Known(NamedTuple):

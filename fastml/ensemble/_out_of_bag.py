@@ -1,6 +1,5 @@
 """Out-of-bag estimates. A row that every member was trained on has none, and does not count towards the score."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
+from fastml._runtime.warning import warn
 from fastml.tree._grove import MISMATCHED, Replay
 
 
@@ -21,13 +21,12 @@ def estimate(model: Any, X: np.ndarray, y: np.ndarray, bags: Iterable[np.ndarray
         (grove, rows), is_out = replay.of(member, features[number] if features else None), bag == 0
         if grove.value_shape != value_shape:
             raise ValueError(MISMATCHED)
-        grove.walker.add_to(totals, rows, is_out)
+        grove.walker(rows).add_to(totals, rows, is_out)
         counts += is_out
     if not counts.all():
-        warnings.warn(
+        warn(
             "Some inputs do not have OOB scores. This probably means too few trees were used to compute any "
             "reliable OOB estimates. They are left out of oob_score_.",
-            stacklevel=5,
         )
     means = (totals / np.maximum(counts, 1)[:, None]).reshape(len(X), *value_shape)
     if is_classifier(model):

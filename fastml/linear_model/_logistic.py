@@ -33,7 +33,7 @@ _PARAMETERS = """penalty alpha C l1_ratio dual tol fit_intercept intercept_scali
     max_iter verbose warm_start n_jobs"""
 
 
-@accelerates_class(stock.LogisticRegression, _PARAMETERS)
+@accelerates_class(stock.LogisticRegression, _PARAMETERS, has_gpu_kernels=False)
 class LogisticRegression(stock.LogisticRegression):
     """The objective that `solver` stands for, minimised by Newton's method or L-BFGS, whichever suits the data."""
 

@@ -1,16 +1,15 @@
 """What a fit tells its user: each iteration, to callbacks and under `verbose`, and why it fell short."""
 
-import warnings
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._progress import Progress
+from fastml._runtime.warning import warn
 from fastml.linear_model._minimise import Ending, Outcome, Watcher
 from fastml.linear_model._objective import Point
 from fastml.linear_model._problem import Problem
 
-_CALLER = 4  # the stack level of the user's call, from a function that `fit` calls
 _SEPARATED = 1e-6  # a mean loss
 
 
@@ -46,7 +45,7 @@ def warn_if_short(model: Any, outcome: Outcome, is_penalised: bool) -> None:
     else:
         cause = f"it {_why(model, outcome)}. Increase the number of iterations, or penalise more"
     message = f"LogisticRegression failed to converge after {outcome.n_iter} iteration(s): {cause}."
-    warnings.warn(message, ConvergenceWarning, stacklevel=_CALLER)
+    warn(message, ConvergenceWarning)
 
 
 def _why(model: Any, outcome: Outcome) -> str:

@@ -1,12 +1,10 @@
 """The penalty that a model's parameters ask for, with the checks and warnings of the installed scikit-learn."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
 from fastml import _sklearn
-
-_CALLER = 5
+from fastml._runtime.warning import warn
 
 
 class Penalty(NamedTuple):
@@ -71,8 +69,8 @@ def _before_alpha(model: Any) -> tuple[float, float]:
 
 
 def _deprecate(message: str) -> None:
-    warnings.warn(message, FutureWarning, stacklevel=_CALLER + 1)
+    warn(message, FutureWarning)
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=_CALLER + 1)
+    warn(message)

@@ -1,7 +1,6 @@
 """ROC and precision-recall curves, and the areas under them, for two classes."""
 
 import math
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -11,9 +10,8 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._cpu import ranking
 from fastml._cpu.ranking import Counts, Ranked
+from fastml._runtime.warning import warn
 from fastml.metrics._inputs import as_array, as_floats, as_weights, classes_of, is_flag, replaces, require
-
-_CALLER = 4  # the stack level of the user's call, from a function that a metric calls
 
 
 @replaces(stock.roc_curve)
@@ -54,7 +52,7 @@ def binary_roc_auc(
     if not 0 < np.count_nonzero(is_positive) < len(scores):
         require(np.isfinite(scores).all())
         message = "Only one class is present in y_true. ROC AUC score is not defined in that case."
-        warnings.warn(message, UndefinedMetricWarning, stacklevel=_CALLER)
+        warn(message, UndefinedMetricWarning)
         return math.nan
     if weights is None and max_fpr == 1:
         return ranking.areas(*_ranked(is_positive, scores))[0]
@@ -121,7 +119,7 @@ def _rates(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
             np.divide(own, own[-1], out=rates[-1][1:])
         else:
             message = f"No {kind} samples in y_true, {rate} positive value should be meaningless"
-            warnings.warn(message, UndefinedMetricWarning, stacklevel=_CALLER)
+            warn(message, UndefinedMetricWarning)
             rates[-1].fill(math.nan)
     return rates[0], rates[1]
 
@@ -130,7 +128,7 @@ def _precision_and_recall(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     called = counts.true + counts.false
     precision = np.divide(counts.true, called, out=called, where=called != 0)
     if counts.true[-1] == 0:
-        warnings.warn("No positive class found in y_true, recall is set to one for all thresholds.", stacklevel=_CALLER)
+        warn("No positive class found in y_true, recall is set to one for all thresholds.")
         return precision, np.ones(len(precision))
     return precision, counts.true / counts.true[-1]
 

@@ -13,7 +13,20 @@ from uuid import uuid4
 import numpy as np
 
 from fastml import _backends
-from fastml._cpu.passes import column_means, largest_magnitude
+from fastml._arrays import (
+    Matrix,
+    Resident,
+    as_floats,
+    beside,
+    column_means,
+    largest_magnitude,
+    on_host,
+    squares_about,
+    transformed,
+    unwrapped,
+)
+from fastml._runtime.boundary import takes_gpu_arrays
+from fastml._runtime.devices import device_for
 from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize
 
 MOST_FEATURES = 1 << 15  # in a covariance, which then takes 8 GB
@@ -31,7 +44,8 @@ class FeatureStatistics:
 
     def __init__(self) -> None:
         self.count: int | None = 0
-        self._mean, self._scatter, self._divisor = np.empty(0), np.empty((0, 0)), 1
+        self._mean, self._divisor = np.empty(0), 1
+        self._scatter: Matrix = np.empty((0, 0))
 
     @property
     def mean(self) -> np.ndarray:
@@ -42,8 +56,10 @@ class FeatureStatistics:
     def covariance(self) -> np.ndarray:
         """With n − 1 as its divisor, as in `np.cov`."""
         self._require_rows(2)
-        return np.where(np.tri(len(self._mean), dtype=bool), self._scatter.T, self._scatter) / self._divisor
+        upper = np.asarray(self._scatter)
+        return np.where(np.tri(len(upper), dtype=bool), upper.T, upper) / self._divisor
 
+    @takes_gpu_arrays
     def update(self, features: Any) -> Self:
         """Add a batch, as [row, feature]."""
         X = _checked_features(features, fewest_rows=0)
@@ -51,9 +67,11 @@ class FeatureStatistics:
         if len(X):
             mean, after = column_means(X), before + len(X)
             shift = mean - self._mean if before else np.zeros(len(mean))
-            scatter = self._scatter if len(X) <= _ROWS_IN_PLACE else self._scatter.copy()
+            device, scatter = device_for(X.size * X.shape[1], X, self._scatter), self._scatter
+            if device == "cpu":
+                scatter = np.array(scatter, copy=len(X) > _ROWS_IN_PLACE or None)
             # About this point, the batch's scatter includes that of the two means (Chan, Golub and LeVeque, 1979).
-            _backends.frechet().add_scatter(scatter, X, mean + shift * math.sqrt(before / after))
+            scatter = _backends.frechet(device).add_scatter(scatter, X, mean + shift * math.sqrt(before / after))
             self._become(after, mean - shift * (before / after), scatter)
         return self
 
@@ -65,7 +83,7 @@ class FeatureStatistics:
         if added:
             before = self._make_ready_for(len(other._mean))
             shift, share = other._mean - self._mean if before else np.zeros(len(other._mean)), before / (before + added)
-            scatter = self._scatter + other._scatter * (max(added - 1, 1) / other._divisor)
+            scatter = np.asarray(self._scatter) + np.asarray(other._scatter) * (max(added - 1, 1) / other._divisor)
             scatter += np.outer(shift, shift * (share * added))
             self._become(before + added, other._mean - shift * share, scatter)
         return self
@@ -107,12 +125,15 @@ class FeatureStatistics:
     def _known_count(self) -> int:
         if self.count is None:
             raise ValueError("These statistics were saved with no count of rows. Set `count` before adding to them.")
-        fewest = 2 if self._scatter.diagonal().any() else int(self._mean.any())
+        fewest = 2 if self._squares().any() else int(self._mean.any())
         if not (isinstance(self.count, Integral) and self.count >= fewest):
             raise ValueError(
                 f"count must be a whole number of at least {fewest} for these statistics. Got {self.count!r}."
             )
         return int(self.count)
+
+    def _squares(self) -> np.ndarray:
+        return on_host(unwrapped(self._scatter).diagonal())
 
     def _make_ready_for(self, n_features: int) -> int:
         """Return the count, with the scatter as a plain sum."""
@@ -123,11 +144,13 @@ class FeatureStatistics:
             self._become(0, np.zeros(n_features), np.zeros((n_features, n_features)))
         elif n_features != len(self._mean):
             raise ValueError(f"Found {n_features} features, but these statistics have {len(self._mean)}.")
-        elif self._divisor != max(count - 1, 1) or not self._scatter.flags.writeable:
-            self._become(count, self._mean, self._scatter * (max(count - 1, 1) / self._divisor))
+        elif self._divisor != max(count - 1, 1) or not (
+            isinstance(self._scatter, Resident) or self._scatter.flags.writeable
+        ):
+            self._become(count, self._mean, np.asarray(self._scatter) * (max(count - 1, 1) / self._divisor))
         return count
 
-    def _become(self, count: int, mean: np.ndarray, scatter: np.ndarray) -> None:
+    def _become(self, count: int, mean: np.ndarray, scatter: Matrix) -> None:
         self.count, self._mean, self._scatter, self._divisor = count, mean, scatter, max(count - 1, 1)
 
     def _require_rows(self, fewest: int) -> None:
@@ -137,10 +160,12 @@ class FeatureStatistics:
 
 class _Gaussian(NamedTuple):
     mean: np.ndarray
-    factor: np.ndarray  # [feature, rank]
+    factor: Matrix  # [feature, rank], of the covariance times the divisor
+    divisor: int
     trace: float
 
 
+@takes_gpu_arrays
 def frechet_distance(a: Any, b: Any) -> float:
     """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2 √(Σ₁Σ₂)), between two matrices of features or `FeatureStatistics`.
 
@@ -150,30 +175,39 @@ def frechet_distance(a: Any, b: Any) -> float:
     widths = [len(side.mean) if isinstance(side, FeatureStatistics) else side.shape[1] for side in (a, b)]
     if widths[0] != widths[1]:
         raise ValueError(f"a has {widths[0]} features, but b has {widths[1]}.")
-    first, second = _gaussian(a), _gaussian(b)
-    spread = first.trace + second.trace - 2 * _backends.frechet().root_trace(first.factor, second.factor)
-    return float(np.square(first.mean - second.mean).sum() + max(spread, 0))
+    sides = [side._scatter if isinstance(side, FeatureStatistics) else side for side in (a, b)]
+    device = device_for(min(widths[0], *map(len, sides)) * widths[0] ** 2, *sides)
+    first, second = _gaussian(a, device), _gaussian(b, device)
+    root = _backends.frechet(device).root_trace(first.factor, second.factor) / math.sqrt(first.divisor * second.divisor)
+    return float(np.square(first.mean - second.mean).sum() + max(first.trace + second.trace - 2 * root, 0))
 
 
-def _gaussian(side: np.ndarray | FeatureStatistics) -> _Gaussian:
-    if isinstance(side, np.ndarray) and len(side) <= side.shape[1]:
+def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
+    if not isinstance(side, FeatureStatistics) and len(side) <= side.shape[1]:
         # Centred rows are a factor already. About this point the last is not needed, and the rest are independent.
-        mean = column_means(side)
-        factor = np.subtract(side[:-1].T, (mean + (side[-1] - mean) / (math.sqrt(len(side)) + 1))[:, None], order="C")
-        factor /= math.sqrt(len(side) - 1)
-        return _Gaussian(mean, factor, np.einsum("ij,ij->i", factor, factor).sum())
-    statistics = FeatureStatistics().update(side) if isinstance(side, np.ndarray) else side
+        mean, divisor = column_means(side), len(side) - 1
+        origin = mean + (side[divisor] - mean) / (math.sqrt(len(side)) + 1)
+        factor = transformed(side, lambda rows: (rows[:-1] - beside(rows, origin)).T.copy())
+        return _Gaussian(mean, factor, divisor, _sum_of_squares(factor) / divisor)
+    statistics = side if isinstance(side, FeatureStatistics) else FeatureStatistics().update(side)
     statistics._require_rows(2)
-    factor, trace = _backends.frechet().factor(statistics._scatter), statistics._scatter.trace() / statistics._divisor
-    factor /= math.sqrt(statistics._divisor)
-    if not np.einsum("ij,ij", factor, factor) <= trace * (1 + _MOST_NEGATIVE):
+    scatter, squares = (
+        np.asarray(statistics._scatter) if device == "cpu" else statistics._scatter,
+        statistics._squares().sum(),
+    )
+    factor = _backends.frechet(device).factor(scatter)
+    if not _sum_of_squares(factor) <= squares * (1 + _MOST_NEGATIVE):
         raise ValueError(
             "The stored sigma is no covariance: it is not positive semi-definite, even to float32's rounding."
         )
-    return _Gaussian(statistics._mean, factor, trace)
+    return _Gaussian(statistics._mean, factor, statistics._divisor, squares / statistics._divisor)
 
 
-def _checked_features(features: Any, fewest_rows: int) -> np.ndarray:
+def _sum_of_squares(factor: Matrix) -> float:
+    return float(squares_about(factor, np.zeros(factor.shape[1])).sum()) if factor.size else 0.0
+
+
+def _checked_features(features: Any, fewest_rows: int) -> Matrix:
     if isinstance(features, str | os.PathLike):
         raise TypeError("Expected a matrix of features, not a path. For saved statistics, use FeatureStatistics.load.")
     refuse_oversize(features)
@@ -181,7 +215,7 @@ def _checked_features(features: Any, fewest_rows: int) -> np.ndarray:
         features = check_array(features, dtype=FLOATS, ensure_min_samples=fewest_rows, input_name="features")
     if features.dtype == np.float64 and largest_magnitude(features) > _LARGEST_FEATURE:
         raise ValueError(f"Features above {_LARGEST_FEATURE:g} would overflow their covariance.")
-    return np.require(features, None, ["C", "A"])
+    return as_floats(features)
 
 
 def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None]:

@@ -1,12 +1,12 @@
 """`log_loss`."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn import metrics as stock
 
 from fastml._cpu.likelihood import log_losses
+from fastml._runtime.warning import warn
 from fastml.metrics._inputs import (
     Classes,
     among,
@@ -19,8 +19,6 @@ from fastml.metrics._inputs import (
     replaces,
     require,
 )
-
-_CALLER = 3
 
 
 @replaces(stock.log_loss)
@@ -46,15 +44,15 @@ def log_loss(
     require(not losses.n_improper and total_weight)
     if uses_old_name:
         message = "`y_pred` was renamed to `y_proba` in version 1.9 and will be removed in 1.11. Use `y_proba` instead."
-        warnings.warn(message, FutureWarning, stacklevel=_CALLER)
+        warn(message, FutureWarning)
     if labels is not None and not np.array_equal(names, labels):
         message = (
             f"Labels passed were {labels}. But this function assumes labels are ordered lexicographically. Pass the "
             f"ordered labels={names.tolist()} and ensure that the columns of y_prob correspond to this ordering."
         )
-        warnings.warn(message, stacklevel=_CALLER)
+        warn(message)
     if losses.worst_sum > least**0.5 + 1e-8:
-        warnings.warn("The y_prob values do not sum to one. Make sure to pass probabilities.", stacklevel=_CALLER)
+        warn("The y_prob values do not sum to one. Make sure to pass probabilities.")
     return float(losses.total / total_weight if normalize else losses.total)
 
 

@@ -1,11 +1,13 @@
 """Drop-in replacements for `sklearn.metrics.pairwise`."""
 
+import math
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import pairwise as stock
 
-from fastml._distances import Search, distance_matrix
+from fastml._arrays import largest_magnitude
+from fastml._distances import Search, device_for_search, distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Metric, find_metric, unknown_metric
 from fastml._runtime.fallback import accelerates_function, original_function
 from fastml._runtime.threads import limited_to
@@ -54,7 +56,7 @@ def pairwise_distances(
     known, reason = _metric_or_reason(X, Y, metric, kwds)
     if known:
         pair = _checked_pair(X, Y, ensure_all_finite)
-        if ensure_all_finite is True or all(np.isfinite(each).all() for each in pair):
+        if ensure_all_finite is True or all(math.isfinite(largest_magnitude(each)) for each in pair):
             dtype = result_dtype(*pair) if metric in _KEEP_FLOAT32 else np.dtype(np.float64)
             with limited_to(n_jobs):
                 return distance_matrix(*pair, known, dtype)
@@ -74,7 +76,7 @@ def pairwise_distances_argmin_min(
         return original(X, Y, axis=axis, metric=metric, metric_kwargs=metric_kwargs)
     X, Y = _checked_pair(X, Y)
     queries, candidates = (X, Y) if axis == 1 else (Y, X)
-    distances, rows = Search(candidates, known, queries).nearest(queries, 1)
+    distances, rows = Search(candidates, known, device_for_search(candidates, queries), queries).nearest(queries, 1)
     return rows.ravel(), distances.ravel().astype(result_dtype(X, Y) if known.cosine else np.float64, copy=False)
 
 

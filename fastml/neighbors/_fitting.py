@@ -1,6 +1,5 @@
 """What `fit` leaves on a neighbours model: scikit-learn's own state, and a search derived from it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,21 +8,22 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.neighbors import BallTree, KDTree
 
 from fastml import _sklearn
-from fastml._distances import Search
-from fastml._geometry import as_floats, find_metric, unknown_metric
+from fastml._arrays import Resident, as_floats
+from fastml._distances import Search, device_for_search
+from fastml._geometry import find_metric, unknown_metric
 from fastml._runtime.fallback import original_method, unknown_extension
 from fastml._runtime.threads import limited_to
+from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_classes, is_sparse
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_CALLER = 6  # the stack level of the user's call, from a function that `fit` calls
 
 
 class _Derived:
-    """Holds a search for as long as the model's rows are these. Pickles and deep copies leave it out."""
+    """Holds searches, by device, for as long as the model's rows are these. Pickles and deep copies leave it out."""
 
-    def __init__(self, rows: np.ndarray, search: Search) -> None:
-        self.rows, self.search = rows, search
+    def __init__(self, rows: Any) -> None:
+        self.rows, self.searches = rows, dict[str, Search]()
 
     def __reduce__(self) -> tuple:
         return type(None), ()
@@ -42,9 +42,9 @@ def fit(model: Any, X: Any, y: Any) -> Any:
     _sklearn.check_algorithm_and_metric(model)
     _check_power(model.algorithm, parameters.get("p", 1))
     # As in scikit-learn, the model owns a copy of any rows that are not in C order, such as a data frame's.
-    _sklearn.store_fitted_rows(model, X if X.flags.c_contiguous else as_floats(X))
+    _sklearn.store_fitted_rows(model, X if isinstance(X, Resident) or X.flags.c_contiguous else as_floats(X))
     model.effective_metric_, model.effective_metric_params_, model.n_samples_fit_ = name, parameters, len(X)
-    search_of(model)
+    search_of(model, None)
     return model
 
 
@@ -60,14 +60,18 @@ def reason_to_fall_back(model: Any, queries: Any) -> str | None:
     )
 
 
-def search_of(model: Any) -> Search:
+def search_of(model: Any, queries: Any) -> Search:
     rows, derived = _sklearn.fitted_rows(model), getattr(model, "_derived", None)
     if derived is None or derived.rows is not rows:
+        derived = model._derived = _Derived(rows)
+    rows = rows if isinstance(rows, Resident) else np.asarray(rows)
+    device = device_for_search(rows, rows if queries is None else queries)
+    if device not in derived.searches:
         metric = find_metric(model.effective_metric_, model.effective_metric_params_)
         assert metric is not None
         with limited_to(model.n_jobs):
-            derived = model._derived = _Derived(rows, Search(np.asarray(rows), metric))
-    return derived.search
+            derived.searches[device] = Search(rows, metric, device)
+    return derived.searches[device]
 
 
 def _reason_to_fall_back(X: Any, name: Any, parameters: dict) -> str | None:
@@ -95,17 +99,16 @@ def _check_power(algorithm: str, p: float) -> None:
             'To resolve this problem either set p >= 1 or algorithm="brute".'
         )
     if p < 1:
-        warnings.warn(
+        warn(
             "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. "
             "Continuing the execution with `algorithm='brute'`.",
-            stacklevel=_CALLER,
         )
 
 
 def _encode_classes(model: Any, y: np.ndarray) -> np.ndarray:
     """Set `classes_` and `outputs_2d_`, and return each label's position among its classes."""
     if y.ndim == 2 and y.shape[1] == 1:
-        warnings.warn(COLUMN_VECTOR, DataConversionWarning, stacklevel=_CALLER)
+        warn(COLUMN_VECTOR, DataConversionWarning)
     classes, positions = encode_classes(y.reshape(len(y), -1))
     model.outputs_2d_ = len(classes) > 1
     model.classes_ = classes if model.outputs_2d_ else classes[0]

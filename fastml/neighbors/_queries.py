@@ -28,7 +28,7 @@ def kneighbors(model: Any, X: Any, n_neighbors: Any, return_distance: bool) -> A
         return digest_neighbors(model, X, n_neighbors, lambda _, rows: [rows])[0]
     queries, k = _checked_request(model, X, n_neighbors)
     with limited_to(model.n_jobs):
-        return search_of(model).nearest(queries, k)
+        return search_of(model, queries).nearest(queries, k)
 
 
 def digest_neighbors(
@@ -36,7 +36,7 @@ def digest_neighbors(
 ) -> list[np.ndarray]:
     """The tables that `digest(distances, rows)` gives, made in batches so that few neighbours are held at once."""
     queries, k = _checked_request(model, X, n_neighbors)
-    search = search_of(model)
+    search = search_of(model, queries)
     tables: list[np.ndarray] = []
     with limited_to(model.n_jobs):
         for batch in search.batches(queries, k):
@@ -54,7 +54,8 @@ def radius_neighbors(model: Any, X: Any, radius: Any, return_distance: bool, sor
         return original(X, radius, return_distance, sort_results)
     if sort_results and not return_distance:
         raise ValueError("return_distance must be True if sort_results is True.")
-    queries, search = None if X is None else checked_queries(model, X), search_of(model)
+    queries = None if X is None else checked_queries(model, X)
+    search = search_of(model, queries)
     radii = _checked_radii(model.radius if radius is None else radius, search.count(queries))
     with limited_to(model.n_jobs):
         distances, rows = search.within(queries, radii, bool(sort_results))

@@ -1,6 +1,5 @@
 """`SVC` and `SVR`: validation, and the choice of what falls back."""
 
-import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +10,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
+from fastml._arrays import as_dtype
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
+from fastml._runtime.warning import warn
 from fastml._validation import SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
 from fastml.svm._deciding import decide, one_against_rest, winners
 from fastml.svm._fitting import fit_machine
@@ -19,7 +20,6 @@ from fastml.svm._kernels import normals
 from fastml.svm._problems import classify, regress
 
 _SHARED_PARAMETERS = "C kernel degree gamma coef0 shrinking tol cache_size verbose max_iter"
-_CALLER = 3
 _STOCK_COEF = stock.SVC.coef_
 
 
@@ -64,7 +64,7 @@ class SVC(stock.SVC):
                 "The `probability` parameter was deprecated in 1.9 and will be removed in version 1.11. "
                 "Use `CalibratedClassifierCV(SVC(), ensemble=False)` instead of `SVC(probability=True)`"
             )
-            warnings.warn(message, FutureWarning, stacklevel=_CALLER)
+            warn(message, FutureWarning)
         X, weights = _checked_problem(self, X, sample_weight, self.class_weight_[labels])
         if np.ptp(labels[weights > 0]) == 0:
             raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
@@ -145,4 +145,4 @@ def _checked_problem(
         raise ValueError("Input sample_weight or class_weight contains NaN.")
     if not weights.any():
         raise ValueError("Invalid input - all samples have zero or negative weights.")
-    return np.require(X, np.float64, ["C", "A"]), weights
+    return as_dtype(X, np.float64), weights

@@ -1,7 +1,6 @@
 """From checked input to a fitted SVM, with a warning that names the cause if it is not the optimum."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,13 +9,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import _backends, _sklearn
+from fastml._arrays import column_means, squares_about
 from fastml._backends import LINEAR, POLYNOMIAL, PRECOMPUTED, SIGMOID, Dual, Goal, Gram
-from fastml._cpu.passes import column_means, squares_about
+from fastml._runtime.devices import device_for
+from fastml._runtime.warning import warn
 from fastml.svm._kernels import KINDS, kernel_of, normals
 from fastml.svm._problems import Expansion, Solver
 from fastml.svm._solver import Solutions, solve
 
-_CALLER = 5  # the stack level of the user's call, from a function that `fit_machine` calls
 _EPSILON = np.finfo(float).eps
 _RESOLUTION = 1e-3  # of the targets, that rounding must leave in a decision value
 _MOST_STEPS, _MOST_STEPS_PER_ROW = 10_000_000, 500  # the larger stands in for max_iter=-1
@@ -34,7 +34,8 @@ def fit_machine(
     """`pose(solver, bounds)` puts the problems to the solver. Weights are not negative."""
     rows = np.flatnonzero(weights)
     kernel = kernel_of(model, _gamma(model, X), X, rows)
-    gram = _backends.svm().prepare(X, kernel, int(min(model.cache_size, 2**40) * 2**20))
+    device = device_for(len(X) * (len(X) if kernel.kind == PRECOMPUTED else X.size), X)
+    gram = _backends.svm(device).prepare(X, kernel, int(min(model.cache_size, 2**40) * 2**20))
     sizes = abs(gram.diagonal[rows])
     if not math.isfinite(sizes.max() + kernel.gamma):
         raise ValueError(_NOT_FINITE)
@@ -130,4 +131,4 @@ def _shortfall(model: Any, found: Solutions, goal: Goal, ceiling: float | None) 
 def _report(model: Any, shortfall: str | None) -> None:
     model.fit_status_ = int(shortfall is not None)
     if shortfall:
-        warnings.warn(shortfall, ConvergenceWarning, stacklevel=_CALLER + 1)
+        warn(shortfall, ConvergenceWarning)

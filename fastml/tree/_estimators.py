@@ -30,7 +30,7 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier):
         grove, reason = _grove.grove_of_one(self, X)
         if reason:
             return original_method(self, "predict", reason)(X, check_input)
-        values = grove.walker.total(grove.queries(self, X, check_input))
+        values = grove.total(grove.queries(self, X, check_input))
         if is_classifier(self):
             return _grove.likeliest_classes(self, _grove.shares_by_output(self, values.reshape(-1, *grove.value_shape)))
         return values[:, 0] if self.n_outputs_ == 1 else values
@@ -39,14 +39,14 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier):
         grove, reason = _grove.grove_of_one(self, X)
         if reason:
             return original_method(self, "predict_proba", reason)(X, check_input)
-        shares = grove.walker.total(grove.queries(self, X, check_input))
+        shares = grove.total(grove.queries(self, X, check_input))
         return _grove.shares_by_output(self, shares.reshape(-1, *grove.value_shape))
 
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         grove, reason = _grove.grove_of_one(self, X)
         if reason:
             return original_method(self, "apply", reason)(X, check_input)
-        return grove.walker.leaves(grove.queries(self, X, check_input))[:, 0]
+        return grove.leaves(grove.queries(self, X, check_input))[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         leaves = self.apply(X, check_input)
@@ -54,7 +54,7 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier):
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        alphas, impurities = _backends.trees().pruning_path(_sklearn.arrays_of(whole.tree_)[0])
+        alphas, impurities = _backends.trees("cpu").pruning_path(_sklearn.arrays_of(whole.tree_)[0])
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     @property

@@ -10,7 +10,8 @@ from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
-from fastml._backends import DamagedTreeError
+from fastml._arrays import Matrix, Resident, as_dtype, transformed, unwrapped
+from fastml._backends import DamagedTreeError, Walker
 from fastml._validation import SPARSE, is_sparse
 from fastml.tree._inputs import CATEGORICAL, checked_queries
 
@@ -42,7 +43,26 @@ class Grove:
                 own = columns[number] = columns[number].copy()
                 own[precise] = [n_features + self._precise.setdefault(c, len(self._precise)) for c in own[precise]]
         self.layout, self.value_shape = tuple(self._precise), values[0].shape[1:]
-        self.walker = _backends.trees().walker(nodes, values, columns)
+        self._trees, self._walkers = (nodes, values, columns), dict[str, Walker]()
+
+    def walker(self, X: Matrix) -> Walker:
+        """Rows are walked where they live, as sending a forest to a GPU takes longer than most predictions."""
+        device = "cuda" if isinstance(X, Resident) else "cpu"
+        if device not in self._walkers:
+            self._walkers[device] = _backends.trees(device).walker(*self._trees)
+        return self._walkers[device]
+
+    def leaves(self, X: Matrix) -> np.ndarray:
+        return self.walker(X).leaves(X)
+
+    def each(self, X: Matrix) -> np.ndarray:
+        return self.walker(X).each(X)
+
+    def total(self, X: Matrix) -> np.ndarray:
+        return self.walker(X).total(X)
+
+    def votes(self, X: Matrix, weights: np.ndarray) -> np.ndarray:
+        return self.walker(X).votes(X, weights)
 
     def reason_to_fall_back(self, X: Any) -> str | None:
         """Sparse rows are made dense if they are few, or if scikit-learn would round a precise column."""
@@ -52,12 +72,12 @@ class Grove:
         """Check the user's rows, and place them."""
         return self.place(checked_queries(model, _dense(X) if is_sparse(X) else X, check_names))
 
-    def place(self, X: np.ndarray) -> np.ndarray:
+    def place(self, X: Matrix) -> Matrix:
         """`X` for the walker."""
-        rounded = np.ascontiguousarray(X, np.float32)
-        if self._precise:
-            return np.ascontiguousarray(np.hstack([rounded, X[:, list(self._precise)]], dtype=np.float64))
-        return rounded if rounded.flags.aligned else rounded.copy()
+        rounded, precise = as_dtype(X, np.float32), list(self._precise)
+        if not precise:
+            return rounded
+        return as_dtype(transformed(X, lambda rows: np.hstack([unwrapped(rounded), rows[:, precise]])), np.float64)
 
 
 class Replay:
@@ -74,7 +94,7 @@ class Replay:
 
     def leaves(self, tree: Any) -> np.ndarray:
         grove, rows = self.of(tree)
-        return grove.walker.leaves(rows)[:, 0]
+        return grove.leaves(rows)[:, 0]
 
 
 def _dense(X: Any) -> Any:
@@ -103,11 +123,11 @@ def checked_parents(structure: Any) -> np.ndarray:
     """Each node's parent. Call this before scikit-learn reads a `Tree`, as it would follow a wild pointer."""
     if structure.node_count < 1:
         raise DamagedTreeError
-    return _backends.trees().parents(_sklearn.arrays_of(structure)[0], structure.n_features)
+    return _backends.trees("cpu").parents(_sklearn.arrays_of(structure)[0], structure.n_features)
 
 
 def decision_path(structure: Any, leaves: np.ndarray) -> Any:
-    nodes, ends = _backends.trees().paths(checked_parents(structure), np.ascontiguousarray(leaves))
+    nodes, ends = _backends.trees("cpu").paths(checked_parents(structure), np.ascontiguousarray(leaves))
     ones = np.ones(len(nodes), np.intp)
     return _sklearn.as_configured_sparse(csr_array((ones, nodes, ends), shape=(len(leaves), structure.node_count)))
 

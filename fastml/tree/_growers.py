@@ -5,8 +5,6 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from fastml._backends import Grower, GrownTree
 
 
@@ -20,10 +18,10 @@ class Growers:
         self._makers, self._idle, self._turn = [make], list[Grower](), threading.Condition()
         self._n_to_start, self._n_growing, self._n_threads = math.inf, 0, 1
 
-    def expect(self, n_trees: int) -> None:
-        self._n_to_start = n_trees
+    def expect(self, n_loans: int) -> None:
+        self._n_to_start = n_loans
 
-    def lend(self, grow_with: Callable[[Grower], GrownTree], copy_out: Callable[[GrownTree], None]) -> None:
+    def lend(self, grow_with: Callable[[Grower], list[GrownTree]], copy_out: Callable[[list[GrownTree]], None]) -> None:
         with self._turn:
             grower: Any = self._idle.pop() if self._idle else self._makers[0]()
             self._n_to_start, self._n_growing = self._n_to_start - 1, self._n_growing + 1
@@ -45,6 +43,6 @@ class Growers:
             if grower:
                 self._idle.append(grower)
 
-    def leaves(self) -> np.ndarray:
+    def leaves(self) -> Any:
         """Where the latest tree, before any pruning, put each row of some weight."""
         return self._idle[-1].leaves()

@@ -2,10 +2,10 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -13,7 +13,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastml import _backends, _sklearn
-from fastml._backends import Grower, GrownTree, Rules
+from fastml._arrays import Matrix
+from fastml._backends import Grower, GrownTree, Order, Rules
+from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
 from fastml.tree._growers import Growers
@@ -32,42 +34,54 @@ def seeded(seed: int) -> np.random.RandomState:
     return _of_thread.generator
 
 
+class Plan(NamedTuple):
+    """Fit `tree` as if on `X[:, features]`."""
+
+    tree: Any
+    weights: Any  # on the host, or held by the backend
+    features: np.ndarray | None = None
+    weights_are_copies: bool = False
+
+
 class Training:
     """Rows and their targets, ready for trees to be grown on them from any thread.
 
     `y` is [output, row]: float64 targets, or positions among each output's `classes`.
     """
 
-    def __init__(self, X: np.ndarray, y: np.ndarray, classes: list[np.ndarray] | None, splitter: str) -> None:
+    def __init__(self, X: Matrix, y: np.ndarray, classes: list[np.ndarray] | None, splitter: str, n_trees: int) -> None:
         self.X, self.y, self._classes = X, y, classes
         self._n_classes = np.array([1] * len(y) if classes is None else [len(each) for each in classes], np.intp)
-        self._backend = _backends.trees()
-        table = self._backend.prepare(X, random_splits=splitter == "random")
-        self.precise = table.precise_features()
-        self.growers = Growers(partial(self._backend.grower, table, y, int(self._n_classes.max()), _sklearn.NODE))
+        self.backend = _backends.trees(device_for(n_trees * X.size, X))
+        table = self.backend.prepare(X, random_splits=splitter == "random")
+        self.precise, self.trees_at_once = table.precise_features(), table.trees_at_once()
+        self.growers = Growers(partial(self.backend.grower, table, y, int(self._n_classes.max()), _sklearn.NODE))
 
-    def grow(
-        self,
-        tree: Any,
-        weights: np.ndarray,
-        features: np.ndarray | None = None,
-        *,
-        weights_are_copies: bool = False,
-        on_pause: Callable[[], None] = lambda: None,
-    ) -> Any:
-        """Fit `tree` as if on `X[:, features]`. `on_pause` is called several times a second, and may raise."""
-        weights = np.ascontiguousarray(weights, np.float64)
-        n_features = len(self.precise if features is None else features)
-        rules = _rules_of(tree, n_features, weights, weights_are_copies)
-        state = tree.random_state
+    def grow(self, plans: Sequence[Plan], on_pause: Callable[[], None] = lambda: None) -> None:
+        """Up to `trees_at_once`. `on_pause` is called several times a second, and may raise."""
+        orders, alpha = list(map(self._order, plans)), plans[0].tree.ccp_alpha
+
+        def grow_with(grower: Grower) -> list[GrownTree]:
+            return [
+                self.backend.prune(tree, alpha, on_pause) if alpha else tree for tree in grower.grow(orders, on_pause)
+            ]
+
+        def copy_out(grown: list[GrownTree]) -> None:
+            for plan, order in zip(plans, orders, strict=True):
+                self._store(plan.tree, order.features, order.rules, grown.pop(0))
+
+        self.growers.lend(grow_with, copy_out)
+
+    def _order(self, plan: Plan) -> Order:
+        tree, weights, features, state = (
+            plan.tree,
+            plan.weights.astype(np.float64, order="C", copy=False),
+            plan.features,
+            plan.tree.random_state,
+        )
+        rules = _rules_of(tree, len(self.precise if features is None else features), weights, plan.weights_are_copies)
         seed = (seeded(int(state)) if isinstance(state, Integral) else check_random_state(state)).randint(0, SEED_LIMIT)
-
-        def grow_with(grower: Grower) -> GrownTree:
-            grown = grower.grow(rules, weights, seed, features, on_pause)
-            return self._backend.prune(grown, tree.ccp_alpha, on_pause) if tree.ccp_alpha else grown
-
-        self.growers.lend(grow_with, partial(self._store, tree, features, rules))
-        return tree
+        return Order(rules, weights, seed, features)
 
     def _store(self, tree: Any, features: np.ndarray | None, rules: Rules, grown: GrownTree) -> None:
         is_precise = self.precise if features is None else self.precise[features]
@@ -91,9 +105,10 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
             raise ValueError(f"Number of labels={len(targets)} does not match number of samples={len(rows)}")
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
-            training = Training(rows, encoded, classes, tree.splitter)
+            training = Training(rows, encoded, classes, tree.splitter, n_trees=1)
             training.growers.expect(1)
-            return training.grow(tree, weights)
+            training.grow([Plan(tree, weights)])
+            return tree
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
     tree._precise_features = None
     return original(X, y, sample_weight, check_input)
@@ -117,7 +132,7 @@ def _rules_of(tree: Any, n_features: int, weights: np.ndarray, weights_are_copie
     def count_of(setting: Any) -> int:
         return int(setting) if isinstance(setting, Integral) else math.ceil(setting * len(weights))
 
-    total = weights.sum()
+    total = float(weights.sum())
     if not 0 < total < math.inf:
         raise ValueError(f"The weights of the rows, with those of their classes, add up to {total}.")
     least_rows, least_weight = count_of(tree.min_samples_leaf), tree.min_weight_fraction_leaf * total

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from fastml._cpu.passes import largest_magnitude
+from fastml._arrays import Resident, largest_magnitude
 from fastml._runtime.fallback import unknown_extension
 from fastml._validation import SPARSE, are_plain_targets, check_array, is_sparse, refuse_oversize, validate_data
 
@@ -42,6 +42,8 @@ def checked_for_fit(model: Any, X: Any, y: Any, *, separately: bool = False, **o
     else:
         X, y = validate_data(model, X, y, **of_X, **options)
     largest = _check_range(model, X)
+    if isinstance(X, Resident):
+        return X, y
     is_narrow = X.dtype == np.float32 or X.itemsize <= 2 or (X.dtype.kind != "f" and largest <= 2**24)
     return np.require(X, np.float32 if is_narrow else np.float64, ["F" if X.flags.f_contiguous else "C", "ALIGNED"]), y
 
@@ -70,7 +72,7 @@ def regression_targets(model: Any, y: np.ndarray) -> np.ndarray:
 
 
 def _is_matrix(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in _KEPT
+    return type(X) in (np.ndarray, Resident) and X.ndim == 2 and X.size > 0 and X.dtype in _KEPT
 
 
 def _check_range(model: Any, X: np.ndarray) -> float:
@@ -78,8 +80,14 @@ def _check_range(model: Any, X: np.ndarray) -> float:
     largest = largest_magnitude(X)
     if not largest <= _LARGEST_FLOAT32:
         allows_nan = get_tags(model).input_tags.allow_nan
-        largest = max(np.fmax.reduce(X, axis=None), -np.fmin.reduce(X, axis=None))
+        largest = _largest_present(X)
         if largest > _LARGEST_FLOAT32 or not allows_nan:
             finite = "allow-nan" if allows_nan else True
             check_array(X, dtype=np.float32, ensure_all_finite=finite, input_name="X", estimator=model)
     return largest
+
+
+def _largest_present(X: Any) -> float:
+    if isinstance(X, Resident):
+        return float(np.fmax(abs(X.array), 0).max())
+    return max(np.fmax.reduce(X, axis=None), -np.fmin.reduce(X, axis=None))

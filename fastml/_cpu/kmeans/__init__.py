@@ -14,7 +14,7 @@ from fastml._cpu.passes import column_means
 from fastml._cpu.tiles import frozen
 from fastml._sampling import sample_rows
 
-__all__ = ["label", "prepare", "squared_distances_to"]
+__all__ = ["label", "prepare", "squared_distances_to_nearest"]
 _FEWEST_PAIRS_FOR_CODES = 1 << 14
 
 
@@ -29,6 +29,9 @@ class Points:
     def mean_variance(self) -> float:
         X = self._X
         return float(squared_distances_to(X, column_means(X)[None], np.zeros(len(X), np.int32)).sum() / X.size)
+
+    def squared_distances_to(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return squared_distances_to(self._X, centres, labels)
 
     def start_seeding(self) -> Seeding:
         return Seeding(self._X, self._weights, self._frame, self._codes)
@@ -80,3 +83,7 @@ def label(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     assignment = Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
     assignment.update(centres)
     return assignment.labels
+
+
+def squared_distances_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return squared_distances_to(X, centres, label(X, centres))

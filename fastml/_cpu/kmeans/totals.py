@@ -76,26 +76,30 @@ def _move(chunk: int, size: int, X: np.ndarray, weights: np.ndarray, moves: _Mov
 @helper
 def _add_row(x: np.ndarray, weight: float, high: np.ndarray, low: np.ndarray) -> None:
     for feature in range(len(x)):
-        _add_product(weight, np.float64(x[feature]), high, low, feature)
-    _add_product(weight, 1.0, high, low, len(x))
+        high[feature], low[feature] = plus_product(high[feature], low[feature], weight, np.float64(x[feature]))
+    high[len(x)], low[len(x)] = plus_product(high[len(x)], low[len(x)], weight, 1.0)
 
 
 @inlined
-def _add_product(a: float, b: float, high: np.ndarray, low: np.ndarray, at: int) -> None:
+def plus_product(high: float, low: float, a: float, b: float) -> tuple[float, float]:
     """Knuth's two-sum."""
-    before, term = high[at], a * b
-    after = before + term
-    taken = after - before
-    high[at] = after
-    low[at] += (before - (after - taken)) + (term - taken) + product_error(a, b)
+    term = a * b
+    after = high + term
+    taken = after - high
+    return after, low + ((high - (after - taken)) + (term - taken) + product_error(a, b))
 
 
 @helper
 def _divide(high: np.ndarray, low: np.ndarray, mean: np.ndarray) -> None:
-    """A first quotient, corrected by what it leaves over."""
-    weight = high[len(mean)] + low[len(mean)]
-    weight_error = (high[len(mean)] - weight) + low[len(mean)]
+    weight_high, weight_low = high[len(mean)], low[len(mean)]
     for feature in range(len(mean)):
-        rough = (high[feature] + low[feature]) / weight
-        left_over = (high[feature] - rough * weight) + low[feature] - product_error(rough, weight)
-        mean[feature] = rough + (left_over - rough * weight_error) / weight
+        mean[feature] = quotient(high[feature], low[feature], weight_high, weight_low)
+
+
+@inlined
+def quotient(high: float, low: float, weight_high: float, weight_low: float) -> float:
+    """A first guess, corrected by what it leaves over."""
+    weight = weight_high + weight_low
+    rough = (high + low) / weight
+    left_over = (high - rough * weight) + low - product_error(rough, weight)
+    return rough + (left_over - rough * ((weight_high - weight) + weight_low)) / weight

@@ -13,7 +13,7 @@ from fastml._cpu.cholesky import factorise, pin, solve, subtract_multiple
 from fastml._cpu.svm.bench import NOT_CACHED, Bench, ceiling, floor, is_free, kernel_row, set_coef
 from fastml._runtime.compiler import helper, inlined
 
-_RIDGE = 2.0**-44  # relative to the diagonal, and above its rounding
+RIDGE = 2.0**-44  # relative to the diagonal, and above its rounding
 
 
 class Workspace(NamedTuple):
@@ -28,6 +28,11 @@ class Workspace(NamedTuple):
 def face_cost(size: int, n_variables: int) -> int:
     """In the time that SMO takes to scan one variable."""
     return size * size * (size + 100) // 8 + (size // 2 + 4) * n_variables
+
+
+@inlined
+def pin_cost(size: int) -> int:
+    return size * size
 
 
 @helper
@@ -46,12 +51,17 @@ def cross_face(bench: Bench, space: Workspace, most: int, start: int, level: flo
         length, blocker = _walk(bench, space.free, size, space.step, space.reached)
         if blocker >= size:
             break
-        for a in range(size):
-            space.slopes[a] *= 1 - length
-        space.slopes[blocker] = 0.0
+        _spend(space.slopes, size, length, blocker)
         pin(space.factor, size, blocker, space.step)
     n_pinned, gain = _arrive(bench, space, size, level)
     return n_pinned, gain, blocker > size
+
+
+@inlined
+def _spend(slopes: np.ndarray, size: int, length: float, blocker: int) -> None:
+    for a in range(size):
+        slopes[a] *= 1 - length
+    slopes[blocker] = 0.0
 
 
 @helper
@@ -81,7 +91,7 @@ def _state_problem(bench: Bench, space: Workspace, size: int, level: float) -> N
         if a < size:
             for b in range(a, size):
                 space.factor[a, b] = (row[free[b]] - to_anchor[b]) - (to_anchor[a] - to_anchor[size])
-            space.factor[a, a] += _RIDGE * (abs(row[t]) + abs(to_anchor[size]))
+            space.factor[a, a] += RIDGE * (abs(row[t]) + abs(to_anchor[size]))
             space.slopes[a] -= space.slopes[size]
 
 

@@ -21,7 +21,7 @@ from fastml._cpu.svm.bench import (
     last_largest,
     set_coef,
 )
-from fastml._cpu.svm.face import Workspace, cross_face, face_cost
+from fastml._cpu.svm.face import Workspace, cross_face, face_cost, pin_cost
 from fastml._cpu.svm.values import Bands, Panels, pack_panel
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._runtime.compiler import helper, inlined
@@ -88,7 +88,7 @@ def descend_each(
         width = (b - a + LANES_64 - 1) // LANES_64 * LANES_64
         bench = Bench(dual, goal.epsilon, width, vectors[0], vectors[1], vectors[2], vectors[3], source, cache)
         n_free = _lay_out(bench, scratch.is_filled)
-        steps[problem], spent = _descend(bench, goal, steps[problem], n_free, space)
+        steps[problem], spent = descend(bench, goal, steps[problem], n_free, space)
         work += spent + width * (n_features + _PRODUCTS_PER_SCAN) // _PRODUCTS_PER_SCAN * cache.n_computed[0]
         for t in range(b - a):
             dual.residuals[t] = bench.residuals[t]
@@ -117,7 +117,7 @@ def _lay_out(bench: Bench, is_filled: bool) -> int:
 
 
 @helper
-def _descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace) -> tuple[int, int]:
+def descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace) -> tuple[int, int]:
     """Return the new count of steps, and the work that it took.
 
     Pairs zigzag where the free variables are ill-conditioned, so from time to time a face's step moves many at once.
@@ -131,7 +131,7 @@ def _descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace
         cost = face_cost(size, n_variables)
         if size >= 2 and pairs_work > patience * cost:
             n_pinned, gain, is_settled = cross_face(bench, space, size, i, level)
-            cost += n_pinned * size * size
+            cost += n_pinned * pin_cost(size)
             has_paid = gain * pairs_work > pairs_gain * cost
             patience = max(patience / 2, _LEAST_PATIENCE) if has_paid else min(patience * 2, _MOST_PATIENCE)
             if is_settled and size == most_free and 4 * n_pinned < size:
@@ -142,21 +142,21 @@ def _descend(bench: Bench, goal: Goal, steps: int, n_free: int, space: Workspace
         slot_i = kernel_row(bench, i, level, NOT_CACHED)
         row_i = bench.cache.values[slot_i]
         j = _best_partner(bench, i, top, row_i)
-        n_free -= is_free(bench, i) + is_free(bench, j)
-        drop_i, drop_j, gain = _move_pair(bench, i, j, top, row_i[j])
+        n_free -= int(is_free(bench, i)) + int(is_free(bench, j))
+        drop_i, drop_j, gain = move_pair(bench, i, j, top, row_i[j])
         if drop_i == drop_j == 0:
             break
-        n_free += is_free(bench, i) + is_free(bench, j)
+        n_free += int(is_free(bench, i)) + int(is_free(bench, j))
         top, i, bottom = _update(bench, row_i, drop_i, bench.cache.values[kernel_row(bench, j, level, slot_i)], drop_j)
         steps, pairs_work, pairs_gain = steps + 1, pairs_work + n_variables + _STEP_OVERHEAD, pairs_gain + gain
     return steps, work + pairs_work
 
 
 @inlined
-def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tuple[float, float, float]:
+def move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tuple[float, float, float]:
     """Raise i and lower j, unless that is lost in rounding. Return how far each has dropped, and the gain."""
     coefs, gap = bench.dual.coefs, top - (bench.residuals[j] + bench.fall_offsets[j])
-    curvature = max(bench.diagonal[i] + bench.diagonal[j] - 2 * between, _least_curvature(bench, i))
+    curvature = max(bench.diagonal[i] + bench.diagonal[j] - 2 * between, least_curvature(bench, i))
     old_i, old_j, most_i, least_j = coefs[i], coefs[j], ceiling(bench, i), floor(bench, j)
     move = min(gap / curvature, most_i - old_i, old_j - least_j)
     reaches_i, reaches_j = move == most_i - old_i, move == old_j - least_j
@@ -168,14 +168,14 @@ def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tupl
 
 
 @inlined
-def _least_curvature(bench: Bench, i: int) -> float:
+def least_curvature(bench: Bench, i: int) -> float:
     return _LEAST_CURVATURE * abs(bench.diagonal[i]) + 1e-300
 
 
 @inlined
 def _best_partner(bench: Bench, i: int, top: float, row: np.ndarray) -> int:
     """The variable whose fall, with the rise of i, would gain the most if it had no bounds. If none would, i."""
-    best, starts, least, own = filled(0.0), filled(-np.inf), _least_curvature(bench, i), bench.diagonal[i]
+    best, starts, least, own = filled(0.0), filled(-np.inf), least_curvature(bench, i), bench.diagonal[i]
     for t in range(0, bench.width, LANES_64):
         gap = filled(top) - (load(bench.residuals, (t,)) + load(bench.fall_offsets, (t,)))
         curvature = max(multiply_add(load(row, (t,)), -2.0, load(bench.diagonal, (t,)) + own), least)

@@ -10,6 +10,10 @@ from fastml._runtime.tasks import Task, count_chunks
 _ROWS_PER_CHUNK = 1 << 16
 
 
+def hold(values: np.ndarray) -> np.ndarray:
+    return values
+
+
 def reweight(weights: np.ndarray, powers: np.ndarray, rate: float) -> None:
     _reweight(count_chunks(len(weights), _ROWS_PER_CHUNK), weights, powers, float(rate))
 

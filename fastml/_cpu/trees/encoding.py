@@ -174,8 +174,11 @@ def _needs_full_precision(column: Record, distinct: np.ndarray, count: int) -> b
     i = 1
     while i < count and not are_near(column, _value(distinct[i - 1]), _value(distinct[i])):
         i += 1
-    if i >= count:
-        return False
+    return i < count and is_coarse(distinct, count)
+
+
+@helper
+def is_coarse(distinct: np.ndarray, count: int) -> bool:
     median = np.float32(abs(_quantile(distinct, count, 0.5)))
     step = np.int32(np.float32(median).view(np.int32) + 1).view(np.float32) - median
     spread = _quantile(distinct, count, 0.75) - _quantile(distinct, count, 0.25)

@@ -2,50 +2,33 @@
 
 import math
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastml._backends import LEAF, GrownTree, Rules
+from fastml._backends import LEAF, GrownTree, Order, Rules
 from fastml._cpu.sorting import MOST_DIGITS
 from fastml._cpu.target import LANES_32, LANES_64
 from fastml._cpu.tiles import aligned_empty, frozen
 from fastml._cpu.trees.bins import SPLIT, Bins
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.frontier import BUD
-from fastml._cpu.trees.growth import FINISHED, FULL, SHARING, SHOOT, STATE, STEPS_PER_PAUSE, Growth, advance
-from fastml._cpu.trees.node import (
-    COUNT,
-    ENTROPY,
-    FIRST_TARGET,
-    GINI,
-    POISSON,
-    SQUARED_ERROR,
-    SUMMARY,
-    WEIGHT,
-    Node,
-    Targets,
-)
+from fastml._cpu.trees.growth import STEPS_PER_PAUSE, advance
+from fastml._cpu.trees.ledger import FINISHED, FULL, SHARING, SHOOT, STATE, Growth, are_whole, plant, rules_record
+from fastml._cpu.trees.node import COUNT, FIRST_TARGET, SUMMARY, WEIGHT, Node, Targets
 from fastml._cpu.trees.search import FEW_ROWS, Scratch, search
 from fastml._cpu.trees.table import Table
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
 
-_CRITERIA = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY, "squared_error": SQUARED_ERROR, "poisson": POISSON}
 _MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
 _LEAST_SHARED = 1 << 16  # steps, in a node that is worth waking the other threads for
 _FIRST_OUTPUT_BYTES = 1 << 26
 _LEAST_MAPPED_BYTES = 1 << 19
 _PADDING = 2 * LANES_32  # for whole vectors to be read, and to keep threads' arrays apart
-
-_RULES = np.dtype(
-    [(name, np.int64) for name in Rules._fields if name not in ("min_weight_leaf", "min_impurity_decrease")]
-    + [("min_weight_leaf", np.float64), ("min_impurity_decrease", np.float64)]
-    + [("whole_weights", np.bool_), ("whole_targets", np.bool_)]
-)
 
 
 def _record(dtype: np.dtype, **fields: Any) -> Any:
@@ -63,7 +46,7 @@ class Grower:
         n_channels = FIRST_TARGET + n_outputs * n_classes
         is_regression, by_row = y.dtype.kind == "f", frozen(np.ascontiguousarray(y.T))
         labels, values = (by_row if y.dtype == kind else frozen(np.empty((0, 0), kind)) for kind in ("i4", "f8"))
-        self._whole_targets = is_regression and _are_whole(values.ravel())
+        self._whole_targets = is_regression and are_whole(values.ravel())
         bases = [FIRST_TARGET, WEIGHT, COUNT] if is_regression else [FIRST_TARGET, COUNT]
         self._node = Node(
             summary=_record(SUMMARY),
@@ -92,9 +75,8 @@ class Grower:
             values=_zeros((capacity, n_outputs, n_classes), np.float64),
         )
 
-    def grow(
-        self, rules: Rules, weights: np.ndarray, seed: int, features: np.ndarray | None, on_pause: Callable[[], None]
-    ) -> GrownTree:
+    def grow(self, orders: Sequence[Order], on_pause: Callable[[], None]) -> list[GrownTree]:
+        ((rules, weights, seed, features),) = orders
         table = self._table if features is None else self._table._replace(columns=self._table.columns[features])
         node, n_entries = self._node, len(self._node.bases) - (rules.min_samples_leaf == 1)
         targets = node.targets._replace(weights=frozen(weights))
@@ -106,7 +88,7 @@ class Grower:
             _work(1, 0, 0, 0, growth, *others)
             if state["status"] == FINISHED:
                 self._growth, count = growth, state["n_nodes"]
-                return GrownTree(growth.nodes[:count], growth.values[:count], int(state["depth"]))
+                return [GrownTree(growth.nodes[:count], growth.values[:count], int(state["depth"]))]
             if state["status"] == FULL:
                 growth = growth._replace(nodes=_doubled(growth.nodes), values=_doubled(growth.values))
             elif state["status"] == SHARING:
@@ -127,16 +109,11 @@ class Grower:
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
         least_shared = _LEAST_SHARED if self._n_threads > 1 else STEPS_PER_PAUSE
-        fields = rules._asdict() | {"criterion": _CRITERIA[rules.criterion], "whole_targets": self._whole_targets}
         return self._growth._replace(
-            state=_record(STATE, n_leaves=1, least_shared=least_shared),
-            rules=_record(_RULES, **fields),
+            state=_record(STATE, least_shared=least_shared),
+            rules=rules_record(rules, self._whole_targets),
             buds=np.empty(min(rules.max_leaf_nodes, len(weights)) + 2, BUD),
         )
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return all((part == np.rint(part)).all() for part in np.array_split(values, count_chunks(len(values), 1 << 14)))
 
 
 def _doubled(array: np.ndarray) -> np.ndarray:
@@ -208,16 +185,13 @@ def _work(
 @helper
 def _plant(growth: Growth, weights: np.ndarray) -> None:
     """The root has every row of some weight."""
-    count, total, are_whole = 0, 0.0, True
+    count, total, is_whole = 0, 0.0, True
     for row in range(len(weights)):
         growth.rows[count] = row
         count += weights[row] != 0
         total += weights[row]
-        are_whole &= weights[row] == np.floor(weights[row])
-    growth.rules.whole_weights = are_whole and total < 2.0**50
-    root = growth.shoots[0]
-    root.start, root.stop, root.depth, root.parent, root.is_right, root.n_constant = 0, count, 0, 0, 0, 0
-    growth.state.n_shoots = 1
+        is_whole &= weights[row] == np.floor(weights[row])
+    plant(growth, count, total, is_whole)
 
 
 @Task

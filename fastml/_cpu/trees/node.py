@@ -22,6 +22,7 @@ WEIGHT, COUNT, FIRST_TARGET = range(3)  # channels
 EPSILON = 2.0**-52
 
 _GRID = 2.0**51
+_LOG_OF_2 = math.log(2.0)
 _LEAST_AMOUNT = 1e-300  # so that no row's vanishes
 _LARGEST_PLAIN_TARGET = 4096
 _LARGEST_NOISE = 2.0**-26  # targets that differ in their last bit are one value, if scikit-learn finds so too
@@ -76,8 +77,14 @@ def _power_above(x: float) -> float:
 
 
 @inlined
-def _amount(weight: float, scale: float) -> int:
+def amount_of(weight: float, scale: float) -> int:
     return math.ceil(weight * scale + _LEAST_AMOUNT)
+
+
+@inlined
+def weight_scale(rules: Record, weight: float) -> float:
+    """From a row's weight to its amount, in a node of this weight."""
+    return 1.0 if rules.whole_weights else _GRID / _power_above(weight)
 
 
 @reordered
@@ -96,10 +103,8 @@ def n_filled_out(node: Node) -> int:
 @helper
 def load_node(node: Node, rows: np.ndarray, rules: Record, value: np.ndarray) -> bool:
     """Set the node up for these rows, write its [output, class] prediction, and say whether it is pure."""
-    summary, weight, scale = node.summary, 0.0, 1.0
-    if not rules.whole_weights:
-        weight = _total(node.targets.weights, rows)
-        scale = _GRID / _power_above(weight)
+    summary, weight = node.summary, 0.0 if rules.whole_weights else _total(node.targets.weights, rows)
+    scale = weight_scale(rules, weight)
     summary.n_rows, summary.n_tallied, summary.weight = len(rows), 0, weight
     summary.is_one_target = rules.criterion > ENTROPY and len(node.slots) == 2 and len(value) == 1
     for i in range(len(rows)):
@@ -110,7 +115,7 @@ def load_node(node: Node, rows: np.ndarray, rules: Record, value: np.ndarray) ->
         for i in range(len(rows)):
             node.amounts[entry, i] = 1
         node.totals[COUNT] = len(rows)
-        _use_channel(node, COUNT)
+        use_channel(node, COUNT)
     if rules.criterion <= ENTROPY:
         is_pure = _load_classes(node, rows, rules, scale, value)
     else:
@@ -122,7 +127,7 @@ def load_node(node: Node, rows: np.ndarray, rules: Record, value: np.ndarray) ->
 
 
 @inlined
-def _use_channel(node: Node, channel: int) -> None:
+def use_channel(node: Node, channel: int) -> None:
     node.channels[node.summary.n_tallied] = channel
     node.summary.n_tallied += 1
 
@@ -150,14 +155,13 @@ def tally_further_outputs(node: Node, tallies: np.ndarray, position: int, bin_nu
 
 @helper
 def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray) -> bool:
-    summary, totals, (n_outputs, n_classes) = node.summary, node.totals, value.shape
-    summary.first_target = summary.n_tallied
+    totals, (n_outputs, n_classes) = node.totals, value.shape
     for channel in range(FIRST_TARGET, len(totals)):
         totals[channel] = 0
     labels, weights, slots, amounts = node.targets.labels, node.targets.weights, node.slots[0], node.amounts[0]
     weight = 0
     for i in range(len(rows)):
-        amounts[i] = _amount(weights[rows[i]], scale)
+        amounts[i] = amount_of(weights[rows[i]], scale)
         weight += amounts[i]
     for output in range(n_outputs - 1, -1, -1):  # the first output's labels stay
         first, of_second = FIRST_TARGET + output * n_classes, 0
@@ -169,6 +173,14 @@ def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, val
                 totals[first + label] += amounts[i]
         if n_classes == 2:
             totals[first], totals[first + 1] = weight - of_second, of_second
+    return describe_classes(node, rules, weight, value)
+
+
+@inlined
+def describe_classes(node: Node, rules: Record, weight: int, value: np.ndarray) -> bool:
+    """From the classes' totals. Say whether the node is pure."""
+    summary, totals, (n_outputs, n_classes) = node.summary, node.totals, value.shape
+    summary.first_target = summary.n_tallied
     for output in range(n_outputs):
         first = FIRST_TARGET + output * n_classes
         for label in range(n_classes):
@@ -185,6 +197,12 @@ def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, val
     return summary.impurity <= EPSILON
 
 
+@inlined
+def _log(x: float) -> float:
+    """The C library's, which scikit-learn uses too."""
+    return math.log(x)
+
+
 @helper
 def class_impurity(node: Node, criterion: int, sums: np.ndarray) -> float:
     """Operation for operation as scikit-learn has it, since its rounding decides between splits that tie."""
@@ -195,7 +213,7 @@ def class_impurity(node: Node, criterion: int, sums: np.ndarray) -> float:
             amount = float(sums[node.channels[at]])
             squares += amount * amount
             if criterion == ENTROPY and amount > 0:
-                impurity -= amount / weight * (math.log(amount / weight) / math.log(2.0))
+                impurity -= amount / weight * (_log(amount / weight) / _LOG_OF_2)
         if criterion == GINI:
             impurity += 1.0 - squares / (weight * weight)
         start = end
@@ -206,7 +224,7 @@ def class_impurity(node: Node, criterion: int, sums: np.ndarray) -> float:
 def _load_values(node: Node, rows: np.ndarray, rules: Record, scale: float, value: np.ndarray) -> bool:
     summary, n_outputs, weight = node.summary, len(value), 0
     for i in range(len(rows)):
-        node.amounts[1, i] = _amount(node.targets.weights[rows[i]], scale)
+        node.amounts[1, i] = amount_of(node.targets.weights[rows[i]], scale)
         weight += node.amounts[1, i]
     node.totals[WEIGHT] = weight
     half_range, extent, is_pure = 0.0, 0.0, True  # a whole range could overflow
@@ -217,21 +235,34 @@ def _load_values(node: Node, rows: np.ndarray, rules: Record, scale: float, valu
             low, high = low if low < y else y, high if high > y else y
         value[output, 0] = node.lows[output] = low
         half_range, extent = max(half_range, high / 2 - low / 2), max(extent, high, -low)
-        is_pure &= high - low <= min(2 * EPSILON * abs(high), _LARGEST_NOISE)
+        is_pure &= are_one_value(low, high)
     summary.impurity = 0.0
     if is_pure:
         return True
-    half_span, summary.slope = _power_above(half_range), 2 * _GRID / _power_above(float(weight))
-    summary.unit, summary.shrink = half_span / summary.slope * 2, 1 / half_span
-    summary.is_plain = rules.whole_targets and rules.whole_weights and extent <= _LARGEST_PLAIN_TARGET
-    summary.margin = EPSILON * 64 * weight * n_outputs * (extent / summary.unit) ** 2 if summary.is_plain else 0.0
-    _use_channel(node, WEIGHT)
-    summary.first_target = summary.n_tallied
+    half_span = choose_unit(node, rules, half_range, extent)
     for output in range(n_outputs):
         value[output, 0] = _load_output(node, rows, output, half_span, rules)
     summary.end_screened = summary.n_tallied
     summary.impurity /= n_outputs
     return False
+
+
+@inlined
+def are_one_value(low: float, high: float) -> bool:
+    return high - low <= min(2 * EPSILON * abs(high), _LARGEST_NOISE)
+
+
+@inlined
+def choose_unit(node: Node, rules: Record, half_range: float, extent: float) -> float:
+    """For the targets' amounts. Return the power of two above half their range."""
+    summary, weight, n_outputs = node.summary, node.totals[WEIGHT], len(node.lows)
+    half_span, summary.slope = _power_above(half_range), 2 * _GRID / _power_above(float(weight))
+    summary.unit, summary.shrink = half_span / summary.slope * 2, 1 / half_span
+    summary.is_plain = rules.whole_targets and rules.whole_weights and extent <= _LARGEST_PLAIN_TARGET
+    summary.margin = EPSILON * 64 * weight * n_outputs * (extent / summary.unit) ** 2 if summary.is_plain else 0.0
+    use_channel(node, WEIGHT)
+    summary.first_target = summary.n_tallied
+    return half_span
 
 
 @inlined
@@ -248,7 +279,7 @@ def _load_output(node: Node, rows: np.ndarray, output: int, half_span: float, ru
             node.amounts[0, i] = amount
         total, shares, squares = total + amount, shares + weighted, squares + weighted * share
     node.totals[channel], node.floors[channel] = total, low / summary.unit
-    _use_channel(node, channel)
+    use_channel(node, channel)
     rise = shares / weight * half_span
     mean, variance = low + rise + rise, max(squares / weight - (shares / weight) ** 2, 0.0)
     given_weight = weight if rules.whole_weights else summary.weight

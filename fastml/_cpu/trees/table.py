@@ -53,6 +53,9 @@ class Table(NamedTuple):
     def precise_features(self) -> np.ndarray:
         return self.columns["precise"]
 
+    def trees_at_once(self) -> int:
+        return 1
+
 
 @inlined
 def given_value(table: Table, column: Record, row: int) -> float:

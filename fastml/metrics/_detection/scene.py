@@ -1,7 +1,6 @@
 """True and detected boxes from any source, checked, with their images and classes numbered in order of id."""
 
 import reprlib
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +8,11 @@ import numpy as np
 
 from fastml._cpu.detection.matching import Detections, Truths
 from fastml._cpu.ranking import falling_order
+from fastml._runtime.warning import warn
 from fastml.metrics._detection.arrays import read_arrays
 from fastml.metrics._detection.boxes import checked
 from fastml.metrics._detection.records import Records, as_ids, is_path, read_detections, read_truth
 
-_CALLER = 3
 _UNKNOWN = -1
 _LARGEST_TABLE = 1 << 20  # of ids, that is looked up directly
 
@@ -53,7 +52,7 @@ def read_scene(truth: Any, detections: Any, box_format: str | None, is_voc: bool
         message = (
             f"{len(classes) - len(order)} detection(s) are of no category of the truth's, and are left out: {example}."
         )
-        warnings.warn(message, stacklevel=_CALLER)
+        warn(message)
     if not is_voc:
         order = _grouped(order, images, len(image_ids))[0]
     order = order[falling_order(scores[order])]
@@ -71,7 +70,7 @@ def _truths(annotations: Records, image_ids: np.ndarray, class_ids: np.ndarray, 
     order = np.flatnonzero((images != _UNKNOWN) & (classes != _UNKNOWN))
     if len(images) and not len(order):
         example = _describe(annotations, np.ones(1, bool), "image_id" if images[0] == _UNKNOWN else "category_id")
-        warnings.warn(f"No annotation is of a listed image and category: {example}.", stacklevel=_CALLER + 1)
+        warn(f"No annotation is of a listed image and category: {example}.")
     order, starts = _grouped(_grouped(order, classes, len(class_ids))[0], images, len(image_ids))
     is_ignored = (annotations.columns["iscrowd"] != 0) | (is_voc & (annotations.columns["difficult"] != 0))
     areas = np.where(np.isnan(areas), boxes[:, 2] * boxes[:, 3], areas)

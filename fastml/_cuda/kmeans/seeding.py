@@ -1,0 +1,47 @@
+"""The passes of k-means++, in float64. One pass scores all of a round's trial centres."""
+
+import numpy as np
+
+from fastml._arrays import Matrix
+from fastml._cuda.language import MOST_BLOCKS, THREADS, Array, count_parts, cuda, own_jobs, thread
+from fastml._cuda.launch import Kernel
+from fastml._cuda.memory import download, upload, xp
+from fastml._cuda.rows import lanes_for, measure, own_row, rough_squared_distance
+from fastml._cuda.shards import Shards
+from fastml._cuda.teams import total, whole_block
+
+
+class Seeding:
+    def __init__(self, X: Matrix, shards: Shards, weights: Array) -> None:
+        self._X, self._shards, self._weights = X, shards, weights
+        self._closest = xp.full(len(X), np.inf)
+
+    def score(self, rows: np.ndarray) -> np.ndarray:
+        self._trials, n_lanes = upload(self._X[rows], np.float64), lanes_for(self._X)
+        potentials = xp.zeros((len(rows), MOST_BLOCKS))
+        for span, X, _ in self._shards:
+            _score.over(
+                len(X) * n_lanes, X, self._weights[span], self._closest[span], self._trials, n_lanes, potentials
+            )
+        return download(potentials).sum(axis=1)
+
+    def accept(self, trial: int) -> None:
+        for span, X, _ in self._shards:
+            self._closest[span] = xp.minimum(self._closest[span], measure(X, self._trials[trial : trial + 1]))
+
+    def draw(self, fractions: np.ndarray) -> np.ndarray:
+        running = (self._weights * self._closest).cumsum()
+        return download(xp.searchsorted(running[:-1], upload(fractions) * running[-1]))
+
+
+@Kernel
+def _score(X: Array, weights: Array, closest: Array, trials: Array, n_lanes: int, potentials: Array) -> None:
+    """The block's rows stay in L1 from one trial to the next."""
+    for job in own_jobs(count_parts(len(X) * n_lanes, THREADS)):
+        row = min(own_row(job, n_lanes), len(X) - 1)
+        weight = weights[row] if thread() + job * THREADS == row * n_lanes else 0.0
+        for trial in range(len(trials)):
+            distance = min(rough_squared_distance(X[row], trials[trial], n_lanes), closest[row])
+            potential = total(whole_block(), weight * distance if weight else 0.0)
+            if thread() == 0:
+                potentials[trial, cuda.blockIdx.x] += potential

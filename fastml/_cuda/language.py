@@ -1,0 +1,118 @@
+"""All that kernels ask of CUDA, and the shape of a launch. Under Numba's simulator, `simulator.py` stands in.
+
+As on the CPU, no product and sum are fused unless the code says `fma`. Every lane of a warp must reach each of the
+warp's exchanges, and every thread of a block each of its barriers, by the same call. Python copies a function's last few
+instructions into both arms of a branch, so such a call must not end a function straight after one.
+"""
+
+import math
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastml._cuda import IS_SIMULATED
+
+Array = Any  # in the GPU's memory: CuPy's on the host's side, and Numba's within a kernel
+
+# The simulator runs a few hundred threads a second.
+WARP, THREADS, MOST_BLOCKS = (2, 4, 2) if IS_SIMULATED else (32, 256, 1024)
+WARPS = THREADS // WARP
+EDGE = math.isqrt(THREADS)  # of a block, when its threads form a square
+_EVERY_LANE = 0xFFFFFFFF
+
+if IS_SIMULATED:
+    from fastml._cuda.simulator import cuda, device
+
+    spliced = device
+else:
+    from numba import cuda
+
+    if not hasattr(np, "row_stack"):  # numba-cuda looks this up, and NumPy 2.5 has removed it
+        vars(np)["row_stack"] = np.vstack
+    device = cuda.jit(device=True, forceinline=True)
+    spliced = cuda.jit(device=True, inline="always")  # for what gives a tuple of records, as no call can return one
+
+__all__ = ["cuda", "device", "spliced"]
+
+
+@device
+def thread() -> int:
+    return int(cuda.threadIdx.x) & (THREADS - 1)  # the mask tells the compiler that no index from it is negative
+
+
+@device
+def own_jobs(count: int) -> range:
+    """This block's share."""
+    return range(cuda.blockIdx.x, count, cuda.gridDim.x)
+
+
+@device
+def own_items(count: int) -> range:
+    """This thread's share of the whole launch's. Neighbouring threads get neighbouring items."""
+    return range(cuda.blockIdx.x * THREADS + thread(), count, cuda.gridDim.x * THREADS)
+
+
+@device
+def barrier() -> None:
+    cuda.syncthreads()
+
+
+@device
+def warp_barrier() -> None:
+    cuda.syncwarp(_EVERY_LANE)
+
+
+@device
+def from_lane(value: Any, lane: int) -> Any:
+    return cuda.shfl_sync(_EVERY_LANE, value, lane)
+
+
+@device
+def across(value: Any, bit: int) -> Any:
+    """The value of the lane whose number differs in this bit."""
+    return cuda.shfl_xor_sync(_EVERY_LANE, value, bit)
+
+
+@device
+def any_lane(condition: bool) -> bool:
+    return cuda.any_sync(_EVERY_LANE, condition)
+
+
+@device
+def lanes_with(value: int) -> int:
+    """A bit for each lane that has the same."""
+    return np.int64(np.uint32(cuda.match_any_sync(_EVERY_LANE, np.int32(value))))
+
+
+@device
+def fma(a: Any, b: Any, c: Any) -> Any:
+    return cuda.fma(a, b, c)
+
+
+@device
+def count_parts(total: int, size: int) -> int:
+    return (total + size - 1) // size
+
+
+def borrow(function: Callable, **replacements: Any) -> Any:
+    """A helper of the CPU backend, with those that it calls, as a device function.
+
+    `replacements` stand in for its global names, so a rule that both devices must follow is written once.
+    """
+    unused = set(replacements)
+
+    def rebuild(original: Callable) -> Any:
+        names = dict(original.__globals__)
+        for name in original.__code__.co_names:
+            if name in replacements:
+                names[name] = replacements[name]
+                unused.discard(name)
+            elif isinstance(names.get(name), types.FunctionType):
+                names[name] = rebuild(names[name])
+        return device(types.FunctionType(original.__code__, names))
+
+    borrowed = rebuild(function)
+    assert not unused, f"{function.__name__} does not use {unused}"
+    return borrowed

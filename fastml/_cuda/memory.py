@@ -1,0 +1,87 @@
+"""Arrays on the GPU, and how much room there is for them. In the simulator, NumPy stands in for CuPy."""
+
+import math
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastml._arrays import Matrix, Resident
+from fastml._cuda import IS_SIMULATED
+from fastml._cuda.language import Array
+
+xp: Any = np if IS_SIMULATED else import_module("cupy")
+_SIMULATED_BYTES = 1 << 30
+
+
+def upload(values: Any, dtype: Any = None) -> Array:
+    """C-ordered, on the GPU. What is there already may come back as it is."""
+    if isinstance(values, Resident):
+        values = values.array
+    if isinstance(values, np.ndarray):
+        return xp.array(np.ascontiguousarray(values, dtype))
+    return xp.ascontiguousarray(values, dtype)
+
+
+def download(array: Array) -> np.ndarray:
+    return array.copy() if IS_SIMULATED else array.get()
+
+
+def free_bytes() -> int:
+    if IS_SIMULATED:
+        return _SIMULATED_BYTES
+    pool = xp.get_default_memory_pool()
+    unclaimed, limit = xp.cuda.runtime.memGetInfo()[0], pool.get_limit() or math.inf
+    return int(min(unclaimed + pool.free_bytes(), limit - pool.used_bytes()))
+
+
+def require(n_bytes: int, purpose: str) -> None:
+    if n_bytes > (free := free_bytes()):
+        raise MemoryError(
+            f"{purpose} needs {n_bytes / 1e6:,.1f} MB of the GPU's memory, and {free / 1e6:,.1f} MB are free. "
+            'Free some, or set device="cpu".'
+        )
+
+
+def how_many(count: int, bytes_for_each: int, purpose: str) -> int:
+    """The size of a batch. It takes at most half of what is free, unless one item needs more."""
+    require(bytes_for_each, purpose)
+    return max(1, min(count, free_bytes() // 2 // max(bytes_for_each, 1)))
+
+
+def batches(count: int, bytes_for_each: int, purpose: str, most: int | None = None) -> list[slice]:
+    size = how_many(min(count, most or count), bytes_for_each, purpose)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def upload_bytes(X: Matrix) -> int:
+    """For each row."""
+    return 0 if isinstance(X, Resident) else X.shape[1] * X.dtype.itemsize
+
+
+def slabs(X: Matrix, working_bytes: int, purpose: str) -> Iterator[tuple[slice, Array]]:
+    """As many rows at a time as fit, with these bytes to spare for each."""
+    return ((span, upload(X[span])) for span in batches(len(X), upload_bytes(X) + working_bytes, purpose))
+
+
+class Records(NamedTuple):
+    """A structured array, for which CuPy has no type."""
+
+    bytes: Array  # with one more axis
+    dtype: np.dtype
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...], dtype: np.dtype) -> "Records":
+        return cls(xp.zeros((*shape, dtype.itemsize), np.uint8), dtype)
+
+    @classmethod
+    def of(cls, records: np.ndarray) -> "Records":
+        return cls(upload(np.ascontiguousarray(records)[..., None].view(np.uint8)), records.dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.bytes.shape[:-1]
+
+    def read(self, index: Any = ...) -> np.ndarray:
+        return download(self.bytes[index]).view(self.dtype)[..., 0]

@@ -1,0 +1,24 @@
+"""One block's view of a dual problem. It has the fields that the CPU's rules for single variables read."""
+
+from typing import NamedTuple
+
+from fastml._backends import Dual
+from fastml._cpu.svm import bench
+from fastml._cuda.language import Array, borrow
+
+
+class Cache(NamedTuple):
+    values: Array  # the whole kernel matrix
+
+
+class Bench(NamedTuple):
+    dual: Dual
+    epsilon: float
+    residuals: Array
+    rise_offsets: Array
+    fall_offsets: Array
+    diagonal: Array
+    cache: Cache
+
+
+ceiling, floor, is_free, set_coef = map(borrow, (bench.ceiling, bench.floor, bench.is_free, bench.set_coef))

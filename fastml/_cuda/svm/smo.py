@@ -1,0 +1,90 @@
+"""SMO with a block for each problem. The CPU's loop decides each step, and the whole block makes its two scans."""
+
+import numpy as np
+
+from fastml._backends import Dual, Goal
+from fastml._cpu.svm import smo
+from fastml._cpu.svm.face import Workspace
+from fastml._cuda.language import Array, barrier, borrow, cuda, device, fma, own_jobs, thread
+from fastml._cuda.launch import Kernel
+from fastml._cuda.svm.bench import Bench, Cache, is_free, set_coef
+from fastml._cuda.svm.face import cross_face, face_cost, pin_cost
+from fastml._cuda.teams import last_greatest, least, share_of, total, whole_block
+
+_least_curvature, _move_alone = borrow(smo.least_curvature), borrow(smo.move_pair)
+
+
+@device
+def _best_partner(bench: Bench, i: int, top: float, row: Array) -> int:
+    block, best, partner, smallest = whole_block(), 0.0, -1, _least_curvature(bench, i)
+    for t in share_of(block, len(bench.residuals)):
+        gap = top - (bench.residuals[t] + bench.fall_offsets[t])
+        gain = gap * abs(gap) / max(bench.diagonal[t] + bench.diagonal[i] - 2 * row[t], smallest)
+        if gain >= best:
+            best, partner = gain, t
+    best, partner = last_greatest(block, best, partner)
+    return partner if best > 0 else i
+
+
+@device
+def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tuple[float, float, float]:
+    news = cuda.shared.array(3, np.float64)
+    barrier()
+    if thread() == 0:
+        news[0], news[1], news[2] = _move_alone(bench, i, j, top, between)
+    barrier()
+    return news[0], news[1], news[2]
+
+
+@device
+def _update(bench: Bench, row_i: Array, drop_i: float, row_j: Array, drop_j: float) -> tuple[float, int, float]:
+    block, top, steepest, bottom = whole_block(), -np.inf, 0, np.inf
+    for t in share_of(block, len(bench.residuals)):
+        residual = bench.residuals[t] = fma(row_j[t], drop_j, fma(row_i[t], drop_i, bench.residuals[t]))
+        if residual + bench.rise_offsets[t] >= top:
+            top, steepest = residual + bench.rise_offsets[t], t
+        bottom = min(bottom, residual + bench.fall_offsets[t])
+    top, steepest = last_greatest(block, top, steepest)
+    return top, steepest, least(block, bottom)
+
+
+_descend = borrow(
+    smo.descend,
+    _best_partner=_best_partner,
+    move_pair=_move_pair,
+    _update=_update,
+    kernel_row=device(lambda bench, t, level, kept: t),
+    cross_face=cross_face,
+    face_cost=face_cost,
+    pin_cost=pin_cost,
+    _STEP_OVERHEAD=2048,  # its barriers
+    _MOST_WORK=1 << 27,
+)
+
+
+@Kernel
+def descend_each(
+    matrices: Array, duals: Dual, starts: Array, goal: Goal, vectors: Array, spaces: Workspace, steps: Array
+) -> None:
+    """`vectors` is room for three numbers for each variable, and `spaces` has a first axis for the problem."""
+    block = whole_block()
+    for problem in own_jobs(len(steps)):
+        a, b, matrix, n_free = starts[problem], starts[problem + 1], matrices[problem], 0
+        dual = Dual(duals.rows[a:b], duals.lower[a:b], duals.upper[a:b], duals.coefs[a:b], duals.residuals[a:b])
+        bench = Bench(
+            dual, goal.epsilon, dual.residuals, vectors[0, a:b], vectors[1, a:b], vectors[2, a:b], Cache(matrix)
+        )
+        for t in share_of(block, b - a):
+            bench.diagonal[t] = matrix[t, t]
+            set_coef(bench, t, dual.coefs[t])
+            n_free += int(is_free(bench, t))
+        space = Workspace(
+            spaces.free[problem],
+            spaces.slopes[problem],
+            spaces.step[problem],
+            spaces.reached[problem],
+            spaces.factor[problem],
+        )
+        count, _ = _descend(bench, goal, steps[problem], int(total(block, n_free)), space)
+        if thread() == 0:
+            steps[problem] = count

@@ -1,0 +1,22 @@
+"""AdaBoost's reweighting of the rows, whose weights stay on the GPU from round to round."""
+
+import math
+
+import numpy as np
+
+from fastml._cuda.language import Array, own_items
+from fastml._cuda.launch import Kernel
+
+_LARGEST_EXPONENT = 709.0
+
+
+def reweight(weights: Array, powers: Array, rate: float) -> None:
+    _reweight.over(len(weights), weights, powers.astype(np.float64, copy=False), float(rate))
+
+
+@Kernel
+def _reweight(weights: Array, powers: Array, rate: float) -> None:
+    for row in own_items(len(weights)):
+        # The factor may overflow where the product would not, so it is applied in halves.
+        root = math.exp(min(rate / 2 * powers[row], _LARGEST_EXPONENT))
+        weights[row] = weights[row] * root * root if weights[row] else 0.0

@@ -1,0 +1,106 @@
+"""The features of a fit. As on the CPU, a *key* is a value's rank in its column, and a missing value has the last."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastml._arrays import Matrix
+from fastml._cpu.trees import encoding, table
+from fastml._cpu.trees.table import Record
+from fastml._cuda.language import THREADS, Array, barrier, borrow, device, own_jobs, thread
+from fastml._cuda.launch import Kernel
+from fastml._cuda.memory import Records, batches, require, upload, upload_bytes, xp
+from fastml._cuda.teams import greatest, running_total, whole_block
+
+_MOST_TREES, _MOST_WEIGHTS = 512, 1 << 27  # at once. Their weights pass through the host's memory together
+_SORT_BYTES = 80  # for each value, while its column is ranked
+
+COLUMN = np.dtype(
+    [
+        ("missing", np.int32),  # the key of a missing value
+        ("n_bits", np.int32),  # of a key
+        ("has_missing", np.bool_),
+        ("has_near", np.bool_),  # two of its values are too near to be parted
+        ("precise", np.bool_),
+    ],
+    align=True,
+)
+
+as_seen, are_near = borrow(table.as_seen), borrow(table.are_near)
+_is_coarse = borrow(encoding.is_coarse, _value=device(lambda value: value))
+
+
+class Table(NamedTuple):
+    X: Array
+    columns: Records
+    keys: Array  # [feature, row]
+    order: Array  # [feature, place]: the rows by key, so that a root needs no sort
+
+    def precise_features(self) -> np.ndarray:
+        return self.columns.read()["precise"]
+
+    def trees_at_once(self) -> int:
+        return max(2, min(_MOST_TREES, _MOST_WEIGHTS // len(self.X)))
+
+
+@device
+def value_of(table: Table, feature: int, row: int) -> float:
+    return as_seen(table.columns[feature], np.float64(table.X[row, feature]))
+
+
+def prepare(X: Matrix, random_splits: bool) -> Table:
+    n_rows, n_features = X.shape
+    require(n_rows * (upload_bytes(X) + 8 * n_features + _SORT_BYTES), "A tree on these rows")
+    keys, order = xp.empty((2, n_features, n_rows), np.int32)
+    made = Table(upload(X), Records.zeros((n_features,), COLUMN), keys, order)
+    for span in batches(n_features, _SORT_BYTES * n_rows, "One feature"):
+        values = upload(made.X[:, span].T)
+        order[span] = xp.argsort(xp.where(xp.isnan(values), np.inf, values), axis=1)
+        _rank(len(values), made, span.start, xp.empty(values.shape))
+    return made
+
+
+@Kernel
+def _rank(table: Table, first: int, scratch: Array) -> None:
+    """A block to a column. It ranks the values as they are given and then, unless they are precise, as float32."""
+    for job in own_jobs(len(scratch)):
+        column = table.columns[first + job]
+        count, has_near = _rank_column(table, first + job, column, True, scratch[job])
+        if has_near and thread() == 0:
+            column.precise = _is_coarse(scratch[job], count)
+        barrier()
+        if has_near:
+            count, has_near = _rank_column(table, first + job, column, False, scratch[job])
+        if thread() == 0:
+            last = table.order[first + job, len(table.X) - 1]
+            column.missing, column.has_near, column.has_missing = (
+                count,
+                has_near,
+                table.keys[first + job, last] == count,
+            )
+            while table.keys[first + job, last] >> column.n_bits:
+                column.n_bits += 1
+
+
+@device
+def _rank_column(table: Table, feature: int, column: Record, as_given: bool, distinct: Array) -> tuple[int, bool]:
+    """Return the number of distinct values, and whether any two of them are near."""
+    block, order, count, has_near = whole_block(), table.order[feature], 0, 0.0
+    for start in range(0, len(order), THREADS):
+        place = min(start + thread(), len(order) - 1)
+        value, before = (
+            np.float64(table.X[order[place], feature]),
+            np.float64(table.X[order[max(place - 1, 0)], feature]),
+        )
+        if not as_given:
+            value, before = as_seen(column, value), as_seen(column, before)
+        is_new = place == start + thread() and value == value and (place == 0 or value != before)
+        if is_new and place and are_near(column, before, value):
+            has_near = 1.0
+        n_before, n_new = running_total(block, 1.0 if is_new else 0.0)
+        if is_new:
+            distinct[count + int(n_before)] = value
+        if place == start + thread():
+            table.keys[feature, order[place]] = count + int(n_before) - int(value == value and not is_new)
+        count += int(n_new)
+    return count, greatest(block, has_near) > 0

@@ -1,0 +1,92 @@
+"""Take CuPy's arrays and PyTorch's CUDA tensors at the edge of the library, and answer in the same kind.
+
+A matrix of rows goes in as a `Resident`, with no copy where it is C-ordered floats already. Vectors, such as targets
+and weights, are read on the host. Within, every answer is a NumPy array or a `Resident`.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastml._arrays import Resident, unwrapped
+from fastml._runtime.config import get_config
+from fastml._runtime.devices import require_gpu
+
+Function = TypeVar("Function", bound=Callable)
+MATRICES = frozenset({"X", "Y", "a", "b", "features"})  # the parameters that hold rows
+
+
+def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) -> Function:
+    """Only the parameters named in `matrices` may stay on the GPU."""
+    names = list(inspect.signature(function).parameters)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for given in (*args, *kwargs.values()):
+            if type(given) is not np.ndarray and _is_on_gpu(given):
+                break
+        else:
+            return function(*args, **kwargs)
+        seen: dict[tuple, Any] = {}
+
+        def taken(name: str, value: Any) -> Any:
+            key = id(value), name in matrices  # `Y is X` must still hold
+            return seen[key] if key in seen else seen.setdefault(key, _take(value, name in matrices))
+
+        positional = map(taken, names + [""] * len(args), args)
+        return _in_kind(function(*positional, **{name: taken(name, value) for name, value in kwargs.items()}), given)
+
+    vars(call)["takes_gpu_arrays"] = True
+    return call  # type: ignore[return-value]
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(type(value), "is_cuda")
+
+
+def _is_on_gpu(value: Any) -> bool:
+    return hasattr(type(value), "__cuda_array_interface__") and getattr(value, "is_cuda", True)
+
+
+def _take(value: Any, may_stay: bool) -> Any:
+    if not _is_on_gpu(value):
+        return value
+    stays = may_stay and get_config()["device"] != "cpu" and len(value.shape) == 2 and all(value.shape)
+    if _is_tensor(value):
+        value = value.detach()
+        if value.is_floating_point() and value.element_size() < 4:  # NumPy has no bfloat16
+            value = value.float()
+        if not stays:
+            return value.cpu().numpy()
+    require_gpu("An array on a GPU")
+    import cupy
+
+    array = cupy.from_dlpack(value) if _is_tensor(value) else cupy.asanyarray(value)
+    if not stays or array.dtype.kind not in "biuf":
+        return array.get()
+    if array.device.id != (current := cupy.cuda.runtime.getDevice()):
+        raise ValueError(
+            f"The array is on GPU {array.device.id}, but the current one is {current}. "
+            f"Move it, or make the call within `with cupy.cuda.Device({array.device.id}):`."
+        )
+    return Resident(cupy.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64))
+
+
+def _in_kind(result: Any, given: Any) -> Any:
+    """What a GPU cannot hold, such as labels that are text or a sparse graph, stays as it is."""
+    if type(result) in (tuple, list):
+        return type(result)(_in_kind(part, given) for part in result)
+    if inspect.isgenerator(result):
+        return (_in_kind(part, given) for part in result)
+    if not isinstance(result, np.ndarray | Resident) or result.dtype.kind not in "biuf":
+        return result
+    if not _is_tensor(given):
+        return sys.modules["cupy"].asarray(unwrapped(result))
+    torch = sys.modules["torch"]
+    if isinstance(result, Resident):
+        return torch.from_dlpack(result.array)
+    return torch.tensor(np.ascontiguousarray(result), device=given.device)

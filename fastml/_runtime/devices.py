@@ -1,0 +1,25 @@
+"""Which device runs a job."""
+
+from typing import Any
+
+from fastml._arrays import Resident
+from fastml._cuda import what_is_missing
+from fastml._runtime.config import get_config
+
+_LEAST_WORK_FOR_A_GPU = 1 << 33  # below this, the CPU is done in about the time that a GPU takes to start
+
+
+def device_for(work: int, *matrices: Any) -> str:
+    """`work` is about how many multiply-adds the job takes."""
+    setting = get_config()["device"]
+    if setting == "cuda":
+        require_gpu('device="cuda"')
+    if setting != "auto":
+        return setting
+    is_wanted = work >= _LEAST_WORK_FOR_A_GPU or any(isinstance(X, Resident) for X in matrices)
+    return "cuda" if is_wanted and not what_is_missing() else "cpu"
+
+
+def require_gpu(purpose: str) -> None:
+    if missing := what_is_missing():
+        raise RuntimeError(f"{purpose} needs a working GPU, but {missing}")

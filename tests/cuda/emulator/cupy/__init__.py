@@ -1,0 +1,167 @@
+"""A strict stand-in for the little of CuPy that fastml uses, so that its real GPU path can run with no GPU.
+
+Like CuPy's, its arrays neither mix with NumPy's nor turn into them unasked, and a scalar result is an array. It also
+counts the memory in use and the bytes that cross, and fills new memory with rubbish.
+"""
+
+import operator
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+
+from . import _machine
+
+FUNCTIONS = [
+    "argsort",
+    "cumsum",
+    "diff",
+    "fill_diagonal",
+    "flatnonzero",
+    "hstack",
+    "searchsorted",
+    "sort",
+    "triu",
+    "where",
+]
+UFUNCS = ["exp", "fmax", "isfinite", "isnan", "maximum", "minimum"]  # besides the operators
+METHODS = ["any", "argsort", "astype", "copy", "cumsum", "diagonal", "max", "min", "reshape", "sum", "take"]
+traffic = SimpleNamespace(capacity=1 << 33, in_use=0, fetched=[], sent=[])
+
+
+def _allocated(values):
+    """A view belongs to memory that has been counted."""
+    while isinstance(values.base, np.ndarray):
+        values = values.base
+    if id(values) not in _counted:
+        if traffic.in_use + values.nbytes > traffic.capacity:
+            raise cuda.memory.OutOfMemoryError(f"Out of memory allocating {values.nbytes:,} bytes")
+        _counted.add(id(values))
+        traffic.in_use += values.nbytes
+        weakref.finalize(values, _release, id(values), values.nbytes)
+
+
+def _release(identity, n_bytes):
+    _counted.discard(identity)
+    traffic.in_use -= n_bytes
+
+
+def _inner(value, takes_host=False):
+    if isinstance(value, tuple | list):
+        return type(value)(_inner(part, takes_host) for part in value)
+    if isinstance(value, np.ndarray) and not takes_host:
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    return value._values if isinstance(value, ndarray) else value
+
+
+def _on_device(function):
+    def call(*args, **kwargs):
+        with np.errstate(all="ignore"):
+            result = function(*_inner(args), **{name: _inner(value) for name, value in kwargs.items()})
+        return None if result is None else ndarray(result)
+
+    return call
+
+
+class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
+    device, __hash__ = SimpleNamespace(id=0), None
+
+    def __init__(self, values):
+        self._values = np.asarray(values)
+        assert self._values.dtype.kind in "biufc"
+        _allocated(self._values)
+
+    shape, dtype, size, ndim, nbytes, flags = (
+        property(operator.attrgetter(f"_values.{name}"))
+        for name in ["shape", "dtype", "size", "ndim", "nbytes", "flags"]
+    )
+    T = property(lambda self: ndarray(self._values.T))
+    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
+    __cuda_array_interface__ = property(lambda self: self._values.__array_interface__)
+
+    def get(self):
+        traffic.fetched.append(self.shape)
+        return np.array(self._values, order="C")
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *args, **kwargs):
+        return _on_device(ufunc)(*args, **kwargs) if method == "__call__" else NotImplemented
+
+    def __array_function__(self, function, types, args, kwargs):
+        return _on_device(function)(*args, **kwargs) if function.__name__ in FUNCTIONS else NotImplemented
+
+    def __getitem__(self, index):
+        return ndarray(self._values[_inner(index, takes_host=True)]) if _is_basic(index) else self._gathered(index)
+
+    def _gathered(self, index):
+        return ndarray(np.array(self._values[_inner(index, takes_host=True)], order="C"))
+
+    def __setitem__(self, index, value):
+        self._values[_inner(index, takes_host=True)] = _inner(value)
+
+    def __len__(self):
+        return len(self._values)
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self):
+        return bool(self._values)
+
+    def __int__(self):
+        return int(self._values)
+
+    def __float__(self):
+        return float(self._values)
+
+
+def _is_basic(index):
+    return not any(
+        isinstance(part, ndarray | np.ndarray | list) for part in (index if type(index) is tuple else [index])
+    )
+
+
+def array(values, dtype=None):
+    if not isinstance(values, ndarray):
+        traffic.sent.append(np.shape(values))
+    return ndarray(np.array(_inner(values, takes_host=True), dtype))
+
+
+def asarray(values):
+    return values if isinstance(values, ndarray) else array(values)
+
+
+def from_dlpack(tensor):
+    return tensor.array
+
+
+def empty(shape, dtype=float):
+    values = np.empty(shape, dtype)
+    values.reshape(-1).view(np.uint8)[:] = 0xF7
+    return ndarray(values)
+
+
+_counted = set()
+asanyarray = asarray
+for _name in FUNCTIONS + UFUNCS + ["arange", "ascontiguousarray", "full", "ones", "zeros"]:
+    globals()[_name] = _on_device(getattr(np, _name))
+for _name in METHODS:
+    setattr(ndarray, _name, _on_device(getattr(np.ndarray, _name)))
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(get_limit=lambda: 0, free_bytes=lambda: 0, used_bytes=lambda: traffic.in_use)
+
+
+cuda = SimpleNamespace(
+    Module=_machine.Module,
+    Device=lambda: SimpleNamespace(compute_capability="90"),
+    memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
+    runtime=SimpleNamespace(
+        getDevice=lambda: 0,
+        getDeviceProperties=lambda _: {"name": b"an emulated GPU"},
+        memGetInfo=lambda: (traffic.capacity - traffic.in_use, traffic.capacity),
+    ),
+)
