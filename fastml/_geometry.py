@@ -110,7 +110,7 @@ def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
     if metric.cosine:
         return Space(metric, right_angle_error=(matrices[0].shape[1] + 8) * 2.0**-52)
     power = 1 if metric.p == math.inf else max(metric.p, 1)
-    if power <= 2 and all(X.dtype.kind != "f" or X.itemsize < 8 for X in matrices):
+    if power <= 2 and all(X.dtype.kind != "f" or X.dtype.itemsize < 8 for X in matrices):
         return Space(metric)  # integers and float32 span too few binades to upset a square
     largest, vanishing = max(map(largest_magnitude, matrices)), _LOWEST_LOG2 / power
     headroom = math.floor(_HIGHEST_LOG2 / power) - _log2(largest) - 1

@@ -9,6 +9,8 @@ import pytest
 
 import fastml
 
+collect_ignore = ["cuda/emulator" if fastml.get_config()["device"] == "cuda" else "cuda"]
+
 
 @pytest.fixture(autouse=True)
 def _no_fallback():
@@ -29,7 +31,8 @@ def run_python(tmp_path):
     def run(*parts, **environment):
         script = tmp_path / "script.py"
         script.write_text("\n".join(map(textwrap.dedent, parts)))
-        usual = {"FASTML_FALLBACK": "raise", "PYTHONPATH": str(Path(__file__).parents[1])}
+        paths = str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")
+        usual = {"FASTML_FALLBACK": "raise", "PYTHONPATH": os.pathsep.join(filter(None, paths))}
         environment = os.environ | usual | {name: str(v) for name, v in environment.items()}
         done = subprocess.run(
             [sys.executable, script], env=environment, cwd=tmp_path, text=True, capture_output=True, timeout=900

@@ -57,7 +57,7 @@ def test_searches_and_graphs_match_scikit_learn(options, own_rows):
 @pytest.mark.parametrize("weights", ["uniform", "distance", None, lambda d: np.exp(-d / d.mean())])
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_predictions_match_scikit_learn(rng, monkeypatch, weights, n_outputs):
-    monkeypatch.setattr(_distances, "_FEWEST_BATCH_BYTES", 0)
+    monkeypatch.setattr(_distances, "_FEWEST_BATCH_BYTES", {"cpu": 0, "cuda": 0})
     X, queries = rows_and_queries("normal", 300, 1500, 4)
     queries[:5] = X[:5]
     targets = rng.normal(size=(300, n_outputs)).squeeze()

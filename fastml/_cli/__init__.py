@@ -5,6 +5,8 @@ import os
 import sys
 from importlib import import_module
 
+from fastml._runtime.errors import NoGpuError
+
 _COMMANDS = {
     "compare": "time fastml beside scikit-learn, and check that the answers agree",
     "info": "show versions, vector width, threads, cache folder and GPU",
@@ -23,6 +25,9 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         return import_module(f"fastml._cli.{options.command}").run(options)
+    except NoGpuError as error:
+        print(error, file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as from `| head`. Python would complain again when it flushes at exit

@@ -8,6 +8,7 @@ import fastml
 from fastml._cli.cases import Case, cases
 from fastml._cli.timing import Timed, timed
 from fastml._cpu.target import TARGET
+from fastml._runtime.devices import device_for
 from fastml._runtime.threads import thread_count
 
 _ROW = "{:25}{:26}{:>12}{:>10}{:>10}  {:9}{:>9}"
@@ -15,7 +16,8 @@ _MOST_RUNS, _SECONDS_FOR_REPEATS = 30, 1.0
 
 
 def run(_: object) -> int:
-    print(f"fastml beside scikit-learn, on {thread_count()} threads with {TARGET.name}. Times are medians.")
+    gpu = " and a GPU" if device_for(sys.maxsize) == "cuda" else ""
+    print(f"fastml beside scikit-learn, on {thread_count()} threads with {TARGET.name}{gpu}. Times are medians.")
     print("Kernels compile on first use, which is timed apart, and are then kept on disk.\n")
     print(_ROW.format("", "data", "scikit-learn", "fastml", "speed-up", "answers", "compiling"), flush=True)
     with fastml.config_context(fallback="raise"):

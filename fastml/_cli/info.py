@@ -4,10 +4,10 @@ import platform
 from importlib.metadata import version
 
 import numba
-from numba import cuda
 
 import fastml
 from fastml._cpu.target import LANES_32, ROWS, TARGET
+from fastml._cuda import IS_SIMULATED, what_is_missing
 from fastml._runtime import threads
 from fastml._runtime.cache import writable_folder
 
@@ -30,4 +30,11 @@ def run(_: object) -> int:
 
 
 def _describe_gpu() -> str:
-    return f"{len(cuda.gpus)} found, but fastml's kernels run on the CPU" if cuda.is_available() else "none found"
+    if missing := what_is_missing():
+        return f"none, as {missing}"
+    if IS_SIMULATED:
+        return "Numba's simulator"
+    from fastml._cuda.memory import free_bytes, xp
+
+    name = xp.cuda.runtime.getDeviceProperties(xp.cuda.runtime.getDevice())["name"].decode()
+    return f"{name}, with {free_bytes() / 1e9:.1f} GB free"

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import ensemble, metrics, svm, tree
+from fastml import config_context, ensemble, metrics, svm, tree
 from fastml._cli.timing import timed
 from fastml._cpu import kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
@@ -17,6 +17,7 @@ from fastml._cpu.detection import scanning
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
 from fastml._runtime.cache import writable_folder
+from fastml._runtime.devices import device_for
 from fastml._runtime.tasks import team_address
 
 _FLOATS: list[np.dtype] = [np.dtype(np.float64), np.dtype(np.float32)]
@@ -28,12 +29,21 @@ def run(_: object) -> int:
     if folder is None:
         print("No cache folder is writable, so nothing would be kept. Set NUMBA_CACHE_DIR.", file=sys.stderr)
         return 1
-    for name, job in _jobs():
-        print(f"{name:44}", end="", flush=True)
-        compiling = timed(job).compiling
-        print(f"{compiling:.1f} s" if compiling else "already compiled")
+    _compile("cpu", _jobs())
+    if device_for(sys.maxsize) == "cuda":
+        from fastml._cli.warmup_gpu import jobs
+
+        _compile("cuda", jobs())
     print(f"The kernels are in {folder}")
     return 0
+
+
+def _compile(device: str, jobs: Iterator[tuple[str, Callable]]) -> None:
+    for name, job in jobs:
+        print(f"{name:48}", end="", flush=True)
+        with config_context(device=device):
+            compiling = timed(job).compiling
+        print(f"{compiling:.1f} s" if compiling else "already compiled")
 
 
 def _jobs() -> Iterator[tuple[str, Callable]]:

@@ -1,8 +1,8 @@
 """All that kernels ask of CUDA, and the shape of a launch. Under Numba's simulator, `simulator.py` stands in.
 
 As on the CPU, no product and sum are fused unless the code says `fma`. Every lane of a warp must reach each of the
-warp's exchanges, and every thread of a block each of its barriers, by the same call. Python copies a function's last few
-instructions into both arms of a branch, so such a call must not end a function straight after one.
+warp's exchanges, and every thread of a block each of its barriers, by the same call. Python copies a function's last
+few instructions into both arms of a branch, so such a call must not end a function straight after one.
 """
 
 import math

@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.event import trigger_event
 
 from fastml._cuda import IS_SIMULATED
 from fastml._cuda.language import MOST_BLOCKS, THREADS, WARP
@@ -54,7 +55,8 @@ class Kernel:
         key = self.body.__module__, kinds, capability, version("numba-cuda")
         name = f"{self.name}_{zlib.crc32(repr(key).encode()):08x}"  # as a profiler shows it
         if (machine_code := _shelf.load(name, key)) is None:
-            machine_code = self._compile(name, tuple(map(_numba_type, kinds[1:])), capability)
+            with trigger_event("numba:compile"):  # which the commands time apart
+                machine_code = self._compile(name, tuple(map(_numba_type, kinds[1:])), capability)
             _shelf.save(name, key, machine_code)
         module = xp.cuda.Module()
         module.load(machine_code)

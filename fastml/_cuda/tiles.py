@@ -93,11 +93,18 @@ def tile_of(term: Callable, dtype: Any = np.float64, n_down: int = 4, n_across: 
 
     @device
     def stage(X: Array, first: int, staged: Array, count: int) -> None:
-        feature = thread() % depth
-        if first + feature < X.shape[1]:
-            for turn in range(count * depth // THREADS):
-                row = turn * (THREADS // depth) + thread() // depth
-                staged[feature, row] = X[np.uint64(min(row, len(X) - 1)), np.uint64(first + feature)]
+        """Past the last feature come zeros, which add nothing to any sum."""
+        feature = first + thread() % depth
+        for turn in range(count * depth // THREADS):
+            row = turn * (THREADS // depth) + thread() // depth
+            value = X[np.uint32(min(row, len(X) - 1)), np.uint32(min(feature, X.shape[1] - 1))]
+            staged[thread() % depth, row] = dtype(value) if feature < X.shape[1] else dtype(0)
+
+    @device
+    def add_feature(a: Array, b: Array, p: float, sums: Array) -> None:
+        for i in range(n_down):
+            for j in range(n_across):
+                sums[i, j] = term(sums[i, j], a[row_of(i)], b[column_of(j)], p)
 
     @device
     def add_up(A: Array, B: Array, p: float, sums: Array) -> None:
@@ -113,11 +120,9 @@ def tile_of(term: Callable, dtype: Any = np.float64, n_down: int = 4, n_across: 
             stage(A, first, left, height)
             stage(B, first, right, width)
             barrier()
-            for feature in range(min(depth, A.shape[1] - first)):
-                a, b = left[np.uint64(feature)], right[np.uint64(feature)]
-                for i in range(n_down):
-                    for j in range(n_across):
-                        sums[i, j] = term(sums[i, j], a[row_of(i)], b[column_of(j)], p)
+            for feature in range(0, min(depth, A.shape[1] - first), 2):  # the compiler would not unroll it
+                add_feature(left[np.uint32(feature)], right[np.uint32(feature)], p, sums)
+                add_feature(left[np.uint32(feature + 1)], right[np.uint32(feature + 1)], p, sums)
 
     name = f"{term.__name__}_{np.dtype(dtype).name}"
     return Tile(name, dtype, (n_down, n_across), height, width, add_up, row_of, column_of)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 
 from fastml._arrays import Resident, unwrapped
 from fastml._runtime.config import get_config
@@ -42,6 +43,17 @@ def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) ->
 
     vars(call)["takes_gpu_arrays"] = True
     return call  # type: ignore[return-value]
+
+
+def open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
+    """Every public method that takes rows, whether the class defines it or inherits it."""
+    for name, method in inspect.getmembers(ours, inspect.isfunction):
+        takes_rows = not name.startswith("_") and "X" in inspect.signature(method).parameters
+        if takes_rows and not hasattr(method, "takes_gpu_arrays"):
+            opened, declared = takes_gpu_arrays(method, matrices), inspect.getattr_static(ours, name)
+            if declared is not method:  # it exists only on some models
+                opened = available_if(functools.partial(declared.__get__, owner=ours))(opened)
+            setattr(ours, name, opened)
 
 
 def _is_tensor(value: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 from fastml._arrays import Resident
 from fastml._cuda import what_is_missing
 from fastml._runtime.config import get_config
+from fastml._runtime.errors import NoGpuError
 
 _LEAST_WORK_FOR_A_GPU = 1 << 33  # below this, the CPU is done in about the time that a GPU takes to start
 
@@ -22,4 +23,4 @@ def device_for(work: int, *matrices: Any) -> str:
 
 def require_gpu(purpose: str) -> None:
     if missing := what_is_missing():
-        raise RuntimeError(f"{purpose} needs a working GPU, but {missing}")
+        raise NoGpuError(f"{purpose} needs a working GPU, but {missing}")

@@ -5,18 +5,13 @@ import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from sklearn.utils.metaestimators import available_if
-
-from fastml._runtime.boundary import MATRICES, takes_gpu_arrays
+from fastml._runtime.boundary import MATRICES, open_to_gpu_arrays, takes_gpu_arrays
 from fastml._runtime.config import get_config
+from fastml._runtime.errors import FallbackError
 
 logger = logging.getLogger("fastml")
 Class = TypeVar("Class", bound=type)
 Function = TypeVar("Function", bound=Callable)
-
-
-class FallbackError(RuntimeError):
-    """A call needs scikit-learn's own code, and the setting `fallback="raise"` forbids that."""
 
 
 class Replacement(NamedTuple):
@@ -49,7 +44,7 @@ def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bo
         own = [name for name, method in vars(ours).items() if inspect.isfunction(method) and not name.startswith("_")]
         for name in own:
             vars(ours)[name].__doc__ = vars(ours)[name].__doc__ or getattr(stock, name).__doc__
-        _open_to_gpu_arrays(ours, MATRICES if has_gpu_kernels else frozenset())
+        open_to_gpu_arrays(ours, MATRICES if has_gpu_kernels else frozenset())
         for name in own:
             ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(vars(ours)[name], getattr(stock, name))
         _UNKNOWN_PARAMETERS[stock] = {
@@ -63,16 +58,6 @@ def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bo
         return ours
 
     return register
-
-
-def _open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
-    """Every public method that takes rows, whether the class defines it or inherits it."""
-    for name, method in inspect.getmembers(ours, inspect.isfunction):
-        takes_rows = not name.startswith("_") and "X" in inspect.signature(method).parameters
-        if takes_rows and not hasattr(method, "takes_gpu_arrays"):
-            opened, declared = takes_gpu_arrays(method, matrices), inspect.getattr_static(ours, name)
-            is_conditional = declared is not method
-            setattr(ours, name, available_if(declared.__get__)(opened) if is_conditional else opened)
 
 
 def _stock_class(kind: type) -> type:

@@ -1,0 +1,55 @@
+"""The jobs that between them launch every CUDA kernel, for every dtype and norm."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from fastml import cluster, ensemble, metrics, neighbors, svm
+from fastml._arrays import Resident
+from fastml._cuda.memory import upload
+from fastml._cuda.trees.search import MOST_ROWS_FOR_A_WARP
+
+_FLOATS = "float64", "float32"
+_POWERS = 2, 1, math.inf, 3, 1.5  # one of each kind of norm
+
+
+def jobs() -> Iterator[tuple[str, Callable]]:
+    X = np.random.default_rng(0).integers(3, size=(24, 2)) * 1.0  # with ties, which codes cannot settle
+    yield "GPU: support vector machines", partial(_fit_svms, X)
+    yield "GPU: the Fréchet distance", partial(metrics.frechet_distance, X, X)
+    for dtype in _FLOATS:
+        yield f"GPU: trees, {dtype}", partial(_grow_trees, X.astype(dtype))
+        yield f"GPU: k-means, {dtype}", partial(_cluster, X.astype(dtype))
+        for p in _POWERS:
+            yield f"GPU: neighbours and distances, p={p}, {dtype}", partial(_measure, X.astype(dtype), p)
+
+
+def _fit_svms(X: np.ndarray) -> None:
+    for kernel in "rbf", "poly":
+        svm.SVR(kernel=kernel).fit(X, X[:, 0]).predict(X)
+
+
+def _grow_trees(X: np.ndarray) -> None:
+    X = np.tile(X, (MOST_ROWS_FOR_A_WARP // len(X) + 1, 1))
+    ensemble.AdaBoostClassifier(n_estimators=2).fit(X, X[:, 0]).predict(Resident(upload(X)))
+    if X.dtype == np.float64:
+        far = Resident(upload(X + 1e12))  # it needs full precision
+        ensemble.AdaBoostClassifier(n_estimators=1).fit(far, X[:, 0]).predict(far)
+
+
+def _cluster(X: np.ndarray) -> None:
+    model = cluster.KMeans(2, random_state=0).fit(X)
+    model.cluster_centers_[:] = 0
+    model.predict(X)
+    metrics.pairwise_distances(Resident(upload(X)), metric="cosine")
+
+
+def _measure(X: np.ndarray, p: float) -> None:
+    index = neighbors.NearestNeighbors(p=p, n_neighbors=1).fit(np.tile(X, (8, 1)))
+    for other in X, X.astype(np.float64):
+        index.kneighbors(other), index.radius_neighbors(other)
+    for dtype in _FLOATS:
+        metrics.pairwise_distances(X, X.astype(dtype), "minkowski", p=p)
+    metrics.euclidean_distances(X)

@@ -1,0 +1,194 @@
+"""CuPy's arrays and PyTorch's tensors go in where they lie, and answers come back in the same kind."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import fastml
+from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
+from fastml._arrays import Resident
+from fastml._cuda.memory import xp
+from tests.cuda.machines import IS_EMULATED, compiled_only, emulated_only, on_cpu
+from tests.cuda.usage import PROTOTYPES, X, assert_alike, every_answer, y
+from tests.parity import assert_same_error
+from tests.test_contract import WRAPPERS
+
+pytestmark = compiled_only
+
+
+def fetch(array):
+    assert type(array) is xp.ndarray
+    return array.get()
+
+
+@pytest.fixture
+def _no_trip(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise AssertionError("the rows went through the host")
+
+    monkeypatch.setattr(Resident, "__array__", lambda self, *a, **k: refuse() if len(self) > 64 else fetch(self.array))
+
+
+@pytest.mark.parametrize("prototype", PROTOTYPES, ids=lambda model: type(model).__name__)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+def test_every_method(prototype, dtype, request):
+    if not hasattr(prototype, "staged_score"):  # which is scikit-learn's, and checks the rows on the host
+        request.getfixturevalue("_no_trip")
+    rows = np.asfortranarray(X * 100).astype(dtype)
+    held, labels = xp.asarray(rows), xp.asarray(y)
+    model, twin = clone(prototype).fit(held, labels), clone(prototype).fit(rows, y)
+    assert_alike(every_answer(model, held, labels), every_answer(twin, rows, y), fetch)
+    assert_array_equal(held.get(), rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("other", [None, "host", "gpu"])
+@pytest.mark.usefixtures("_no_trip")
+def test_distances(metric, other):
+    rows, Y = np.vstack([X, np.zeros((1, X.shape[1]))]), None if other is None else X[:70] + 1
+    held = xp.asarray(rows), xp.asarray(Y) if other == "gpu" else Y
+    found = metrics.pairwise_distances(*held, metric=metric)
+    nearest = neighbors.NearestNeighbors(metric=metric).fit(held[0]).kneighbors(held[1]) if other == "gpu" else ()
+    with on_cpu():
+        assert_alike(found, metrics.pairwise_distances(rows, Y, metric=metric), fetch)
+        assert_alike(nearest, nearest and neighbors.NearestNeighbors(metric=metric).fit(rows).kneighbors(Y), fetch)
+
+
+@pytest.mark.usefixtures("_no_trip")
+def test_functions_and_statistics():
+    held, wide = xp.asarray(X), np.tile(X, 30)
+    statistics = metrics.FeatureStatistics().update(held).update(xp.asarray(X.astype("f4")))
+    found = [
+        metrics.frechet_distance(statistics, held**2),
+        metrics.frechet_distance(xp.asarray(wide), xp.asarray(wide + 1)),
+        cluster.kmeans_plusplus(held, 3, random_state=0),
+        metrics.pairwise_distances_argmin_min(held, held + 1),
+        metrics.roc_curve(xp.asarray(y > 0), held[:, 0]),
+    ]
+    with on_cpu():
+        expected = [
+            metrics.frechet_distance(np.vstack([X, X.astype("f4")]), X**2),
+            wide.shape[1] * 1.0,
+            cluster.kmeans_plusplus(X, 3, random_state=0),
+            metrics.pairwise_distances_argmin_min(X, X + 1),
+            metrics.roc_curve(y > 0, X[:, 0]),
+        ]
+    assert_alike(found, expected, fetch)
+
+
+@pytest.mark.usefixtures("_no_trip")
+def test_awkward_data_stay_on_the_gpu():
+    rows, names = np.c_[X, 1.7e12 + np.arange(len(X))], np.array(["a", "b", "c"])[y]
+    far_start = cluster.KMeans(3, init=rows[[0, 0, 0]] + 1e3)
+    assert_array_equal(fetch(clone(far_start).fit_predict(xp.asarray(rows))), far_start.fit_predict(rows))
+    rows[::5, 0] = np.nan
+    forest = ensemble.RandomForestClassifier(30, max_depth=3, oob_score=True, random_state=0)
+    ours, twin = (
+        clone(forest).fit(xp.asarray(rows), list(names), xp.ones(len(X))),
+        forest.fit(rows, names, np.ones(len(X))),
+    )
+    assert_array_equal(ours.predict(xp.asarray(rows)), twin.predict(rows), strict=True)
+    boosted = ensemble.AdaBoostClassifier(n_estimators=2).fit(xp.asarray(X), y)
+    assert_array_equal(fetch(boosted.predict_proba(xp.asarray(X))), boosted.predict_proba(X))
+    assert_array_equal(ours.oob_decision_function_, twin.oob_decision_function_)
+
+
+@pytest.mark.launches_nothing
+@pytest.mark.parametrize(
+    "prototype", [linear_model.LogisticRegression(), *WRAPPERS, PROTOTYPES[1]], ids=lambda model: type(model).__name__
+)
+def test_on_the_cpu_they_are_copied(prototype, launches):
+    with on_cpu():
+        model = clone(prototype).fit(xp.asarray(X), xp.asarray(y))
+        assert_alike(
+            every_answer(model, xp.asarray(X), xp.asarray(y)), every_answer(clone(prototype).fit(X, y), X, y), fetch
+        )
+    assert not launches
+
+
+@pytest.mark.launches_nothing
+def test_a_call_that_falls_back():
+    with fastml.config_context(fallback="log"):
+        model = neighbors.KNeighborsClassifier(metric="canberra")
+        assert_array_equal(fetch(model.fit(xp.asarray(X), y).predict(xp.asarray(X))), model.fit(X, y).predict(X))
+
+
+@pytest.mark.launches_nothing
+@pytest.mark.parametrize("make", [neighbors.KNeighborsRegressor, cluster.KMeans, tree.DecisionTreeRegressor, svm.SVR])
+@pytest.mark.parametrize(
+    "bad", [X * np.inf, X[:, 0], X[:0], X[:, :, None], X + 1j, X[:5]], ids=lambda bad: str(bad.shape)
+)
+def test_mistakes_get_the_hosts_errors(make, bad):
+    assert_same_error(lambda put: make().fit(put(bad), y), xp.asarray, np.asarray)
+
+
+class Tensor:
+    """What fastml relies on, of a tensor that needs a gradient."""
+
+    is_cuda, device = True, "cuda:0"
+
+    def __init__(self, array, needs_gradient=False):
+        self.shape, self._array, self._needs_gradient = array.shape, array, needs_gradient
+
+    @property
+    def __cuda_array_interface__(self):
+        raise RuntimeError("use detach() first")
+
+    @property
+    def array(self):
+        assert not self._needs_gradient
+        return self._array
+
+    def detach(self):
+        return Tensor(self._array)
+
+    def is_floating_point(self):
+        return self._array.dtype.kind == "f"
+
+    def element_size(self):
+        return self._array.dtype.itemsize
+
+    def cpu(self):
+        return SimpleNamespace(numpy=self.array.get)
+
+
+@pytest.fixture
+def tensor_of(monkeypatch):
+    if not IS_EMULATED:
+        torch = pytest.importorskip("torch")
+        return lambda values: torch.tensor(values, device="cuda", requires_grad=values.dtype.kind == "f")
+    torch = SimpleNamespace(from_dlpack=Tensor, tensor=lambda values, device: Tensor(xp.asarray(values)))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    return lambda values: Tensor(xp.asarray(values), needs_gradient=True)
+
+
+@pytest.mark.usefixtures("_no_trip")
+def test_tensors(tensor_of):
+    rows, model = tensor_of(X), neighbors.KNeighborsClassifier()
+    found = model.fit(rows, tensor_of(y)).predict(rows), metrics.euclidean_distances(rows)
+    for ours, expected in zip(found, (model.fit(X, y).predict(X), metrics.euclidean_distances(X)), strict=True):
+        assert type(ours) is type(rows)
+        assert ours.is_cuda
+        assert_allclose(ours.cpu().numpy(), expected, strict=True)
+
+
+@emulated_only
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: cluster.KMeans(9, max_iter=n, tol=0, random_state=0),
+        lambda n: ensemble.AdaBoostClassifier(n_estimators=n),
+    ],
+)
+def test_nothing_as_long_as_the_data_crosses_in_a_step(make, rng):
+    rows, crossings = rng.normal(size=(777, 3)), []
+    for n_steps in 2, 5:
+        xp.traffic.sent.clear(), xp.traffic.fetched.clear()
+        make(n_steps).fit(rows, rows.sum(axis=1) > 0)
+        crossings.append([shape for shape in xp.traffic.sent + xp.traffic.fetched if 777 in shape])
+    assert crossings[0] == crossings[1]
+    assert crossings[0].count(rows.shape) == 1

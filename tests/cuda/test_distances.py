@@ -1,0 +1,153 @@
+"""Neighbours, distance matrices and k-means, against the naive references."""
+
+import math
+
+import numpy as np
+import pytest
+import sklearn.cluster
+import sklearn.metrics
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastml import cluster, metrics
+from fastml._cuda import kmeans, neighbors
+from fastml._cuda.codes import error, fit_frame
+from fastml._cuda.memory import download, upload
+from tests import reference
+from tests.cuda.machines import either
+from tests.tables import KINDS, rows_and_queries, table
+
+every_kind = pytest.mark.parametrize("kind", KINDS)
+N_ROWS, N_QUERIES = either((45, 19), (1500, 131))
+
+
+def assert_same(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@every_kind
+@pytest.mark.parametrize(("n_features", "dtype"), [(3, np.float64), (either(5, 37), np.float32)])
+def test_nearest(kind, n_features, dtype):
+    X, queries = rows_and_queries(kind, N_ROWS, N_QUERIES, n_features, dtype)
+    index = neighbors.prepare(X, 2, once=False)
+    assert_same(index.nearest(queries, 7, None), reference.nearest(X, queries, 7))
+    assert_same(index.nearest(X[-9:], 2, N_ROWS - 9), (part[-9:] for part in reference.nearest(X, None, 2)))
+
+
+@pytest.mark.parametrize("seed", range(either(5, 25)))
+def test_any_shape_and_k(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_queries, n_features = (int(2 ** rng.uniform(0, top)) for top in either((6, 5, 4), (10, 9, 7)))
+    X, queries = rows_and_queries(rng.choice(list(KINDS)), n_rows, n_queries, n_features)
+    for k in 1, int(rng.integers(n_rows)) + 1, n_rows:
+        assert_same(neighbors.prepare(X, 2, once=False).nearest(queries, k, None), reference.nearest(X, queries, k))
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties"])
+def test_one_query_is_split_over_many_blocks(kind):
+    X, queries = rows_and_queries(kind, either(800, 20_000), 1, 2)
+    assert_same(neighbors.prepare(X, 2, once=False).nearest(queries, 2, None), reference.nearest(X, queries, 2))
+
+
+@pytest.mark.parametrize("p", [1, math.inf, 3, 1.5])
+@pytest.mark.parametrize("kind", ["blobs", "near ties"])
+def test_other_norms(p, kind):
+    X, queries = rows_and_queries("blobs" if p == 1.5 else kind, N_ROWS, N_QUERIES, 5)
+    (distances, rows), expected = (
+        neighbors.prepare(X, p, False).nearest(queries, 6, None),
+        reference.nearest(X, queries, 6, p),
+    )
+    assert_array_equal(rows, expected[1])
+    assert_allclose(distances, expected[0], rtol=1e-14 * (p == 1.5))
+
+
+def test_queries_far_outside_the_indexed_rows():
+    X, queries = rows_and_queries("blobs", N_ROWS, 20, 4)
+    queries = queries * 10.0 ** np.arange(0, 300, 15)[:, None]
+    assert_same(neighbors.prepare(X, 2, once=False).nearest(queries, 3, None), reference.nearest(X, queries, 3))
+
+
+@pytest.mark.parametrize(("kind", "is_settled"), [("huge offset", True), ("tiny unit", True), ("constant", False)])
+def test_codes_settle_all_but_ties(kind, is_settled, launches):
+    X, queries = rows_and_queries(kind, N_ROWS, N_QUERIES, 6)
+    neighbors.prepare(X, 2, once=False).nearest(queries, 3, None)
+    assert dict(launches).keys() & {"select_euclidean_float64"} == (
+        set() if is_settled else {"select_euclidean_float64"}
+    )
+
+
+@every_kind
+def test_codes_bound_the_distances(kind):
+    X = table(kind, 40, 9)
+    frame = fit_frame(X)
+    values, floors = map(download, frame.encode(upload(X)))
+    both, true = floors[:, None] + floors, reference.reduced_distances(X, X) / frame.unit**2
+    bounds = both - 2 * (values @ values.T)
+    assert (bounds <= true).all()
+    assert (true <= bounds + 2.1 * error(9) * both + 1e-29)[both < 2.0**79].all()
+
+
+@pytest.mark.parametrize("kind", ["normal", "ties", "outliers"])
+@pytest.mark.parametrize("by_distance", [False, True])
+def test_within(kind, by_distance, rng):
+    X, queries = rows_and_queries(kind, N_ROWS, N_QUERIES, 4)
+    true = reference.reduced_distances(queries, X)
+    reach = true[np.arange(N_QUERIES), rng.integers(N_ROWS, size=N_QUERIES)]  # so that some row lies just on the edge
+    reach[:2] = 0, np.inf
+    distances, rows, offsets = neighbors.prepare(X, 2, once=False).within(queries, reach, None, by_distance)
+    assert len(offsets) == N_QUERIES + 1
+    for query, span in enumerate(map(slice, offsets[:-1], offsets[1:])):
+        expected = np.flatnonzero(true[query] <= reach[query])
+        expected = expected[np.argsort(true[query, expected], kind="stable")] if by_distance else expected
+        assert_same((distances[span], rows[span]), (true[query, expected], expected))
+
+
+@pytest.mark.parametrize("p", [2, 1, math.inf, 3, 1.5])
+def test_distance_matrices(p):
+    X, Y = rows_and_queries("huge offset", either(21, 150), either(9, 70), either(5, 19))
+    assert_allclose(metrics.pairwise_distances(X, Y, "minkowski", p=p), reference.distances(X, Y, p), rtol=1e-14)
+
+
+@every_kind
+def test_a_step_of_k_means(kind, rng):
+    X, centres = rows_and_queries(kind, N_ROWS, either(10, 70), 5)
+    weights = rng.integers(4, size=N_ROWS) * 0.3
+    clustering, labels = kmeans.prepare(X, weights).start_clustering(centres), reference.labels(X, centres)
+    assert clustering.assign(centres)
+    assert_array_equal(clustering.labels(), labels)
+    (means, masses), expected = clustering.means(), reference.means(X, weights, labels, len(centres))
+    assert_allclose(masses, expected[1], rtol=1e-13)
+    assert (abs(means - expected[0]) <= 1e-13 * abs(X).max(axis=0))[masses > 0].all()
+    assert not clustering.assign(centres)
+
+
+def test_copies_of_a_row_average_to_that_very_row(rng):
+    X = np.tile([[0.1, 1e15 / 3]], (N_ROWS, 1))
+    clustering = kmeans.prepare(X, rng.random(N_ROWS)).start_clustering(X[:1])
+    clustering.assign(X[:1])
+    assert_array_equal(clustering.means()[0], X[:1])
+
+
+@pytest.mark.parametrize("options", [{}, {"init": "random", "n_init": 2}, {"init": np.full((4, 3), 50.0)}], ids=str)
+def test_k_means_is_scikit_learns(options, rng):
+    X, weights = table("blobs", N_ROWS, 3), rng.random(N_ROWS)
+    ours, theirs = (
+        library.KMeans(4, random_state=0, **options).fit(X, sample_weight=weights)
+        for library in (cluster, sklearn.cluster)
+    )
+    assert ours.n_iter_ == theirs.n_iter_
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_array_equal(ours.predict(X + 1), theirs.predict(X + 1))
+    assert_allclose(ours.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
+    assert_allclose([ours.inertia_, ours.score(X)], [theirs.inertia_, theirs.score(X)], rtol=1e-12)
+
+
+def test_a_step_takes_the_same_launches_for_any_number_of_rows(launches):
+    counts = []
+    for n_rows in N_ROWS // 3, N_ROWS:
+        X = table("normal", n_rows, 3)
+        clustering = kmeans.prepare(X, np.ones(n_rows)).start_clustering(X[:4])
+        launches.clear()
+        clustering.assign(X[:4]), clustering.means()
+        counts.append(launches.total())
+    assert counts == [6, 6]

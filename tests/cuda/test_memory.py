@@ -1,0 +1,59 @@
+"""Work that does not fit the GPU's memory is done in batches, with the same answer, or is refused with its size."""
+
+import numpy as np
+import pytest
+
+from fastml import cluster, ensemble, metrics, neighbors, svm, tree
+from tests.cuda.machines import either
+from tests.cuda.usage import assert_alike
+from tests.tables import table
+
+X = table("blobs", *either((40, 24), (3000, 96)))
+y, FEW = (X[:, 0] > 0) * 1 + (X[:, 1] > 0), either(9, 300)
+TIGHT = X.nbytes * 9 // 10
+
+
+def search(method, **options):
+    return getattr(neighbors.NearestNeighbors(**options).fit(X.round()), method)
+
+
+def forest():
+    model = ensemble.RandomForestClassifier(either(4, 40), max_depth=2, random_state=0).fit(X[:, :2], y)
+    return [member.tree_.threshold for member in model.estimators_]
+
+
+JOBS = {
+    "nearest": (lambda: search("kneighbors", n_neighbors=2)(X[:FEW]), TIGHT),
+    "own neighbours": (lambda: search("kneighbors", n_neighbors=2, p=1)(), TIGHT),
+    "within": (lambda: search("radius_neighbors", radius=either(22, 50))(X[:FEW], sort_results=True), TIGHT),
+    "matrix": (lambda: metrics.pairwise_distances(X[:FEW], X), TIGHT),
+    "k-means": (lambda: cluster.KMeans(2, max_iter=2, random_state=0).fit(X).cluster_centers_, TIGHT),
+    "covariance": (lambda: metrics.FeatureStatistics().update(X[:, :8]).covariance, TIGHT // either(2, 9)),
+    "forest": (forest, either(9_000, 3_000_000)),
+    "svm": (lambda: svm.SVC(tol=1e-9).fit(X[: FEW * 2, :9], y[: FEW * 2]).predict(X[:, :9]), either(12_000, 1_000_000)),
+}
+
+
+@pytest.mark.parametrize(("job", "n_bytes"), JOBS.values(), ids=JOBS)
+def test_batches_change_no_answer(job, n_bytes, room, launches):
+    expected, n_launches = job(), launches.total()
+    with room(n_bytes):
+        assert_alike(job(), expected)
+    assert launches.total() > 2 * n_launches
+
+
+@pytest.mark.launches_nothing
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda: tree.DecisionTreeClassifier().fit(X, y),
+        lambda: svm.SVC().fit(X, y),
+        lambda: metrics.FeatureStatistics().update(np.tile(X[:2], 9)),
+    ],
+)
+def test_the_rest_is_refused_with_its_size(job, room):
+    with (
+        room(TIGHT),
+        pytest.raises(MemoryError, match=r"needs [\d,.]+ MB of the GPU's memory, and [\d,.]+ MB are free"),
+    ):
+        job()

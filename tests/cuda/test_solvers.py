@@ -1,0 +1,97 @@
+"""Support vector machines reach the optimum, and the Fréchet distance is that of the singular values."""
+
+import numpy as np
+import pytest
+import sklearn.svm
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastml import metrics, svm
+from fastml._arrays import Resident
+from fastml._cuda import frechet
+from fastml._cuda import svm as backend
+from fastml._cuda.memory import upload
+from tests.cuda.machines import either
+from tests.reference import kernel_matrix, kkt_violation
+
+N_ROWS = either(20, 330)
+
+
+def assert_is_optimal(model, K, y, bound):
+    coefs = np.zeros(len(y))
+    coefs[model.support_] = model.dual_coef_[0]
+    limits = (-bound, bound) if isinstance(model, svm.SVR) else (np.minimum(y * bound, 0), np.maximum(y * bound, 0))
+    assert abs(coefs.sum()) < 1e-9 * bound
+    assert kkt_violation(K, y, coefs, model.intercept_[0], *limits, model.epsilon) < model.tol
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid", "precomputed"])
+@pytest.mark.parametrize("make", [svm.SVC, svm.SVR])
+def test_the_optimum(kernel, make, rng):
+    X = rng.normal(size=(N_ROWS, 3))
+    y = X[:, 0] + rng.normal(size=N_ROWS)
+    y, K = y if make is svm.SVR else np.sign(y), kernel_matrix(X, X, kernel.replace("precomputed", "rbf"), 0.1, 0.5)
+    rows = K if kernel == "precomputed" else X
+    model = make(kernel=kernel, gamma=0.1, coef0=0.5).fit(rows, y)
+    assert_is_optimal(model, K, y, 1.0)
+    decide, expected = getattr(model, "decision_function", model.predict), K[:, model.support_] @ model.dual_coef_[0]
+    for queries in rows, Resident(upload(rows)):
+        assert_allclose(decide(queries), expected + model.intercept_, atol=1e-11)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+def test_a_problem_in_rounds(kernel, rng, monkeypatch, launches):
+    monkeypatch.setattr(backend, "_MOST_VARIABLES", either(32, 64))
+    X = rng.normal(size=(either(40, 500), 2))
+    y, K = np.sign(X[:, 0] + rng.normal(size=len(X)) / 2), kernel_matrix(X, X, "rbf", 0.5)
+    assert_is_optimal(svm.SVC(kernel=kernel, gamma=0.5).fit(K if kernel == "precomputed" else X, y), K, y, 1.0)
+    assert launches["descend_each"] > 1
+
+
+def test_newtons_steps_solve_an_unscaled_problem(rng):
+    X = rng.normal(size=(either(14, 200), 3)) * [1, 30, 1000]
+    y = np.sign(X[:, 0] + rng.normal(size=len(X)))
+    model = svm.SVC(kernel="linear").fit(X, y)
+    assert_is_optimal(model, X @ X.T, y, 1.0)
+    assert model.n_iter_[0] < 20_000  # pairs alone take millions
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_many_classes_take_one_launch(kernel, rng, launches):
+    y = rng.integers(4, size=either(24, 1500))
+    X = rng.normal(size=(len(y), 2)) + y[:, None]
+    ours, theirs = (library.SVC(kernel=kernel, tol=1e-6).fit(X, y) for library in (svm, sklearn.svm))
+    assert launches["descend_each"] <= 2  # pairs of like size go together
+    assert_allclose(ours.decision_function(Resident(upload(X))), theirs.decision_function(X), atol=1e-3)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def by_singular_values(a, b):
+    first, second = ((X - X.mean(axis=0)) / np.sqrt(len(X) - 1) for X in (a, b))
+    spread = (first**2).sum() + (second**2).sum() - 2 * np.linalg.svd(first @ second.T, compute_uv=False).sum()
+    return ((a.mean(axis=0) - b.mean(axis=0)) ** 2).sum() + spread
+
+
+@pytest.mark.parametrize("shape", either([(12, 3), (3, 5)], [(300, 70), (20, 150), (1200, 3), (71, 70)]), ids=str)
+@pytest.mark.parametrize("kind", ["plain", "dependent", "mixed units"])
+def test_the_frechet_distance(shape, kind, rng):
+    a, b = rng.normal(size=shape), rng.exponential(size=(shape[0] + 1, shape[1]))
+    if kind == "dependent":
+        a[:, 0], a[:, 1], b[:, 1] = a[:, 2] * 3, 7, b[:, 0] - b[:, 2]
+    if kind == "mixed units":
+        a, b = (X * np.geomspace(1e-6, 1, shape[1]) for X in (a, b))
+    assert metrics.frechet_distance(a, b) == pytest.approx(by_singular_values(a, b), rel=1e-11)
+
+
+def test_singular_values_of_every_size_count(rng):
+    size = either(4, 40)
+    left, right = np.linalg.qr(rng.normal(size=(2, size, size))).Q
+    values = np.r_[np.geomspace(1e-18, 1, size - 1), 0]
+    assert frechet.root_trace(left * values, right) == pytest.approx(values.sum(), rel=1e-14)
+
+
+def test_statistics_from_batches(rng):
+    X, statistics = rng.normal(size=(either(11, 700), either(9, 70))).astype("f4") + 100, metrics.FeatureStatistics()
+    for batch in np.array_split(X, 3):
+        statistics.update(batch)
+    assert_allclose(statistics.covariance, np.cov(X.T), atol=1e-13)
+    assert_allclose(statistics.merge(statistics).covariance, np.cov(np.vstack([X, X]).T), atol=1e-13)

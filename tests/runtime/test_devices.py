@@ -1,0 +1,82 @@
+"""What must hold of the GPU path on any machine."""
+
+import ast
+import collections
+import dis
+from pathlib import Path
+
+import fastml
+
+FIT = """
+    import sys
+    sys.modules["cupy"] = None
+    from fastml.cluster import KMeans
+    from fastml._runtime import devices
+    devices._LEAST_WORK_FOR_A_GPU = 0
+    try:
+        print(KMeans(2).fit([[0], [2], [10], [12]]).inertia_)
+    except RuntimeError as error:
+        print(error)
+"""
+EXCHANGES = {"syncthreads", "syncwarp", "shfl_sync", "shfl_xor_sync", "any_sync", "match_any_sync"}
+
+
+def test_asking_for_a_gpu_says_what_is_missing(run_python):
+    message = run_python(FIT, FASTML_DEVICE="cuda", NUMBA_ENABLE_CUDASIM=0)
+    assert message.startswith('device="cuda" needs a working GPU')
+    assert 'CuPy cannot be found. Install the extra: pip install "fastml-kernels[cuda]"' in message
+
+
+def test_auto_does_without(run_python):
+    assert run_python(FIT, FASTML_DEVICE="auto", NUMBA_ENABLE_CUDASIM=0) == "4.0"
+
+
+def test_the_default_imports_nothing_of_cudas(run_python):
+    script = """
+        import sys, fastml.cluster, fastml.ensemble, fastml.metrics, fastml.neighbors, fastml.svm
+        fastml.cluster.KMeans(1).fit([[0]])
+        print(fastml.get_config()["device"], [m for m in sys.modules if m.startswith(("cupy", "fastml._cuda."))])
+    """
+    assert run_python(script, FASTML_DEVICE="") == "cpu []"
+
+
+def _calls(tree):
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def _callee(call):
+    return getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+
+
+def _instructions(code):
+    yield from dis.get_instructions(code)
+    for inner in code.co_consts:
+        if isinstance(inner, type(code)):
+            yield from _instructions(inner)
+
+
+def copied_meetings(sources):
+    """The calls that make threads meet, and that this Python has compiled more than once."""
+    trees, meetings = list(map(ast.parse, sources)), EXCHANGES | {"total", "greatest"}
+    functions = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    while more := {each.name for each in functions if meetings & set(map(_callee, _calls(each)))} - meetings:
+        meetings |= more
+    copied = []
+    for tree in trees:
+        in_loop_tests = {call for node in ast.walk(tree) if isinstance(node, ast.While) for call in _calls(node.test)}
+        instructions = _instructions(compile(tree, "", "exec"))
+        counts = collections.Counter(tuple(each.positions) for each in instructions if each.opname == "CALL")
+        copied += [
+            ast.unparse(call)
+            for call in _calls(tree)
+            if _callee(call) in meetings and call not in in_loop_tests
+            if counts[call.lineno, call.end_lineno, call.col_offset, call.end_col_offset] > 1
+        ]
+    return copied
+
+
+def test_python_copies_no_barrier_into_the_arms_of_a_branch():
+    """Threads that take different arms would wait at different barriers."""
+    sources = [path.read_text("utf-8") for path in Path(fastml.__file__).parent.glob("_cuda/**/*.py")]
+    assert copied_meetings(sources) == []
+    assert copied_meetings(["def f(x):\n    return total(1 if x else 2)"]) == ["total(1 if x else 2)"]
