@@ -1,9 +1,9 @@
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, DeviceBenchmark, FirstRun, find, make_table
 
 
-class KMeans(Benchmark):
-    params = (LIBRARIES, ["3-d", "clustered 60-d"], [20_000, 200_000])
-    param_names = ("library", "table", "rows")
+class KMeans(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, ["3-d", "clustered 60-d"], [20_000, 200_000])
+    param_names = ("library", "device", "table", "rows")
 
     def prepare(self, library, table, rows):
         self.X = make_table(table, rows)

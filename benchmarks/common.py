@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 LIBRARIES = ["sklearn", "fastml"]
+DEVICES = ["cpu", "cuda"]
 
 
 def find(library, path):
@@ -79,6 +80,17 @@ class Benchmark(ABC):
 
     def track_score(self, *_):
         return float(self.score(self.work()))
+
+
+class DeviceBenchmark(Benchmark):
+    """Its second parameter is the device. asv skips "cuda" for other libraries, and where there is no GPU."""
+
+    def setup(self, library, device, *params):
+        if device == "cuda" and (library != "fastml" or import_module("fastml._cuda").what_is_missing()):
+            raise NotImplementedError
+        if library == "fastml":
+            import_module("fastml").set_config(device=device)
+        self.prepare(library, *params)
 
 
 class FirstRun(ABC):

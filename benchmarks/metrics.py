@@ -1,9 +1,9 @@
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, DeviceBenchmark, FirstRun, find, make_table
 
 
-class Matrix(Benchmark):
-    params = (LIBRARIES, ["euclidean", "manhattan"], [1000, 10_000])
-    param_names = ("library", "metric", "rows")
+class Matrix(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, ["euclidean", "manhattan"], [1000, 10_000])
+    param_names = ("library", "device", "metric", "rows")
 
     def prepare(self, library, metric, rows):
         self.X = make_table("clustered 60-d", rows + 5000)

@@ -1,9 +1,9 @@
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, DeviceBenchmark, FirstRun, find, make_table
 
 
-class Search(Benchmark):
-    params = (LIBRARIES, ["3-d", "clustered 60-d", "noise 128-d"], [20_000, 200_000])
-    param_names = ("library", "table", "rows")
+class Search(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, ["3-d", "clustered 60-d", "noise 128-d"], [20_000, 200_000])
+    param_names = ("library", "device", "table", "rows")
 
     def prepare(self, library, table, rows):
         n_queries = rows if table == "3-d" else 4000
@@ -18,9 +18,9 @@ class Search(Benchmark):
         return result[0].mean()
 
 
-class Classify(Benchmark):
-    params = (LIBRARIES, ["euclidean", "manhattan", "cosine"], [10_000, 100_000])
-    param_names = ("library", "metric", "rows")
+class Classify(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, ["euclidean", "manhattan", "cosine"], [10_000, 100_000])
+    param_names = ("library", "device", "metric", "rows")
 
     def prepare(self, library, metric, rows):
         self.X = make_table("clustered 60-d", rows + 2000)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import linalg, stats
 
-from .common import LIBRARIES, Benchmark, FirstRun, find
+from .common import DEVICES, LIBRARIES, Benchmark, DeviceBenchmark, FirstRun, find
 
 
 class Ranking(Benchmark):
@@ -46,7 +46,7 @@ class Divergence(Benchmark):
         return result
 
 
-def _by_matrix_root(a, b):
+def by_matrix_root(a, b):
     first, second = np.cov(a, rowvar=False), np.cov(b, rowvar=False)
     return (
         np.square(a.mean(axis=0) - b.mean(axis=0)).sum()
@@ -54,13 +54,13 @@ def _by_matrix_root(a, b):
     )
 
 
-class Frechet(Benchmark):
-    params = (["scipy", "fastml"], [500, 5000])
-    param_names = ("library", "rows")
+class Frechet(DeviceBenchmark):
+    params = (["scipy", "fastml"], DEVICES, [500, 5000])
+    param_names = ("library", "device", "rows")
 
     def prepare(self, library, rows):
         self.pair = np.random.default_rng(0).random((2, rows, 1024))
-        self.function = _by_matrix_root if library == "scipy" else find(library, "metrics.frechet_distance")
+        self.function = by_matrix_root if library == "scipy" else find(library, "metrics.frechet_distance")
 
     def work(self):
         return self.function(*self.pair)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, DeviceBenchmark, FirstRun, find, make_table
 
 
 def _labelled(rows, n_classes):
@@ -9,9 +9,9 @@ def _labelled(rows, n_classes):
     return X, (y.argsort().argsort() * n_classes // rows if n_classes else y)
 
 
-class Fit(Benchmark):
-    params = (LIBRARIES, [0, 2, 20], [2_000, 20_000])
-    param_names = ("library", "classes (0 for regression)", "rows")
+class Fit(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, [0, 2, 20], [2_000, 20_000])
+    param_names = ("library", "device", "classes (0 for regression)", "rows")
 
     def prepare(self, library, n_classes, rows):
         self.X, self.y = _labelled(rows, n_classes)
@@ -24,9 +24,9 @@ class Fit(Benchmark):
         return result.score(self.X[:2000], self.y[:2000])
 
 
-class Predict(Benchmark):
-    params = (LIBRARIES, [1, 10_000])
-    param_names = ("library", "queries")
+class Predict(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, [1, 10_000])
+    param_names = ("library", "device", "queries")
 
     def prepare(self, library, queries):
         X, y = _labelled(10_000, 2)

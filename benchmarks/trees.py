@@ -1,6 +1,6 @@
 import numpy as np
 
-from .common import LIBRARIES, Benchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, Benchmark, DeviceBenchmark, FirstRun, find, make_table
 
 MODELS = {
     "tree": ("tree.DecisionTreeClassifier", {}),
@@ -18,9 +18,9 @@ def _problem(library, name, n_rows):
     return find(library, path)(random_state=0, **options), X, y if "Regressor" in path else y > np.median(y)
 
 
-class FitTrees(Benchmark):
-    params = (LIBRARIES, list(MODELS), [10_000, 100_000])
-    param_names = ("library", "model", "rows")
+class FitTrees(DeviceBenchmark):
+    params = (LIBRARIES, DEVICES, list(MODELS), [10_000, 100_000])
+    param_names = ("library", "device", "model", "rows")
 
     def prepare(self, library, model, rows):
         self.model, X, y = _problem(library, model, rows + 2000)

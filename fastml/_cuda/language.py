@@ -27,7 +27,7 @@ if IS_SIMULATED:
 
     spliced = device
 else:
-    from numba import cuda
+    from numba import cuda  # type: ignore[no-redef]
 
     if not hasattr(np, "row_stack"):  # numba-cuda looks this up, and NumPy 2.5 has removed it
         vars(np)["row_stack"] = np.vstack
@@ -83,7 +83,7 @@ def any_lane(condition: bool) -> bool:
 @device
 def lanes_with(value: int) -> int:
     """A bit for each lane that has the same."""
-    return np.int64(np.uint32(cuda.match_any_sync(_EVERY_LANE, np.int32(value))))
+    return int(np.uint32(cuda.match_any_sync(_EVERY_LANE, np.int32(value))))
 
 
 @device
@@ -96,7 +96,7 @@ def count_parts(total: int, size: int) -> int:
     return (total + size - 1) // size
 
 
-def borrow(function: Callable, **replacements: Any) -> Any:
+def borrow(function: Any, **replacements: Any) -> Any:
     """A helper of the CPU backend, with those that it calls, as a device function.
 
     `replacements` stand in for its global names, so a rule that both devices must follow is written once.

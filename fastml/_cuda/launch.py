@@ -80,7 +80,7 @@ class Kernel:
 
 def _flatten(value: Any, words: list) -> Any:
     """List the value's fields as a kernel's parameters, and return a key to its type."""
-    if isinstance(value, tuple) and not isinstance(value, Records):
+    if isinstance(value, tuple):
         return type(value), *(_flatten(part, words) for part in value)
     if isinstance(value, int | np.integer | np.bool_):
         words.append(int(value))

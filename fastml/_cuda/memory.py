@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -65,23 +65,19 @@ def slabs(X: Matrix, working_bytes: int, purpose: str) -> Iterator[tuple[slice, 
     return ((span, upload(X[span])) for span in batches(len(X), upload_bytes(X) + working_bytes, purpose))
 
 
-class Records(NamedTuple):
-    """A structured array, for which CuPy has no type."""
+class Records:
+    """A structured array, for which CuPy has no type. Its bytes have one more axis."""
 
-    bytes: Array  # with one more axis
-    dtype: np.dtype
+    def __init__(self, held: Array, dtype: np.dtype) -> None:
+        self.bytes, self.dtype, self.shape = held, dtype, held.shape[:-1]
 
     @classmethod
-    def zeros(cls, shape: tuple[int, ...], dtype: np.dtype) -> "Records":
+    def zeros(cls, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         return cls(xp.zeros((*shape, dtype.itemsize), np.uint8), dtype)
 
     @classmethod
-    def of(cls, records: np.ndarray) -> "Records":
+    def of(cls, records: np.ndarray) -> Array:
         return cls(upload(np.ascontiguousarray(records)[..., None].view(np.uint8)), records.dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.bytes.shape[:-1]
 
     def read(self, index: Any = ...) -> np.ndarray:
         return download(self.bytes[index]).view(self.dtype)[..., 0]

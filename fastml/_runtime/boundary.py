@@ -74,7 +74,8 @@ def _take(value: Any, may_stay: bool) -> Any:
             value = value.float()
         if not stays:
             return value.cpu().numpy()
-    require_gpu("An array on a GPU")
+    if stays or "cupy" not in sys.modules:
+        require_gpu("An array on a GPU")
     import cupy
 
     array = cupy.from_dlpack(value) if _is_tensor(value) else cupy.asanyarray(value)

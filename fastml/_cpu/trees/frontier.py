@@ -5,7 +5,8 @@ import numpy as np
 from fastml._runtime.compiler import helper
 
 BUD = np.dtype(
-    [("improvement", np.float64)] + [(name, np.int64) for name in ("node", "start", "middle", "stop", "depth")]
+    [("improvement", np.float64)] + [(name, np.int64) for name in ("node", "start", "middle", "stop", "depth")],
+    align=True,
 )
 
 

@@ -22,7 +22,9 @@ RULES = np.dtype(
     + [("whole_weights", np.bool_), ("whole_targets", np.bool_)],
     align=True,
 )
-SHOOT = np.dtype([(name, np.int32) for name in ("start", "stop", "depth", "parent", "is_right", "n_constant")])
+SHOOT = np.dtype(
+    [(name, np.int32) for name in ("start", "stop", "depth", "parent", "is_right", "n_constant")], align=True
+)
 STATE = np.dtype(
     [
         (name, np.int64)
@@ -38,7 +40,8 @@ STATE = np.dtype(
             "steps_per_trial",
             "least_shared",
         )
-    ]
+    ],
+    align=True,
 )
 
 

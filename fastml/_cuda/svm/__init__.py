@@ -43,9 +43,8 @@ class Gram:
             span, count = slice(starts[batch.start], starts[batch.stop]), batch.stop - batch.start
             own_starts = starts[batch.start : batch.stop + 1] - span.start
             held, held_steps = Dual(*(upload(field[span]) for field in dual)), upload(steps[batch])
-            spaces = Workspace(
-                xp.empty((count, side), np.int64), *xp.empty((3, count, side)), xp.empty((count, side, side))
-            )
+            slopes, step, reached = xp.empty((3, count, side))
+            spaces = Workspace(xp.empty((count, side), np.int64), slopes, step, reached, xp.empty((count, side, side)))
             K, vectors = self._matrices(held.rows, own_starts, size), xp.empty((3, len(held.rows)))
             descend_each(count, K, held, upload(own_starts, np.int64), goal, vectors, spaces, held_steps)
             dual.coefs[span], dual.residuals[span], steps[batch] = map(

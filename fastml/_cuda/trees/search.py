@@ -35,7 +35,9 @@ class Split(NamedTuple):
     first_right: int
 
 
-SPLIT = np.dtype([(name, np.float64 if kind is float else np.int64) for name, kind in Split.__annotations__.items()])
+SPLIT = np.dtype(
+    [(name, np.float64 if kind is float else np.int64) for name, kind in Split.__annotations__.items()], align=True
+)
 
 
 class Scratch(NamedTuple):

@@ -32,7 +32,7 @@ _is_coarse = borrow(encoding.is_coarse, _value=device(lambda value: value))
 
 class Table(NamedTuple):
     X: Array
-    columns: Records
+    columns: Array
     keys: Array  # [feature, row]
     order: Array  # [feature, place]: the rows by key, so that a root needs no sort
 
