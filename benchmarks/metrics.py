@@ -1,4 +1,4 @@
-from .common import DEVICES, LIBRARIES, DeviceBenchmark, FirstRun, find, make_table
+from .common import DEVICES, LIBRARIES, Benchmark, DeviceBenchmark, FirstRun, find, make_table
 
 
 class Matrix(DeviceBenchmark):
