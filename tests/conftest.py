@@ -19,6 +19,16 @@ def _no_fallback():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _own_device(request, monkeypatch):
+    """Under `FASTML_DEVICE=cuda`, tests of the CPU's threads, memory and cache still run on it."""
+    is_pinned = request.node.get_closest_marker("on_cpu")
+    if is_pinned:
+        monkeypatch.delenv("FASTML_DEVICE", raising=False)
+    with fastml.config_context(**{"device": "cpu"} if is_pinned else {}):
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -16,6 +16,8 @@ from fastml.metrics import pairwise_distances
 from fastml.neighbors import NearestNeighbors
 from tests.tables import FORMS, table
 
+pytestmark = pytest.mark.on_cpu
+
 
 def test_info(capsys):
     assert main(["info"]) == 0

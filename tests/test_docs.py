@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.on_cpu
 ROOT = Path(__file__).parents[1]
 EXAMPLES = [
     pytest.param(code, id=page.name)

@@ -11,6 +11,7 @@ from fastml.metrics import pairwise_distances, pairwise_distances_argmin_min
 from fastml.neighbors import KNeighborsClassifier, NearestNeighbors
 from tests.tables import table
 
+pytestmark = pytest.mark.on_cpu
 JOBS = {
     "own neighbours": lambda X: NearestNeighbors(n_neighbors=10).fit(X).kneighbors(),
     "own rows only": lambda X: [NearestNeighbors(n_neighbors=20).fit(X).kneighbors(return_distance=False)],

@@ -148,6 +148,7 @@ def test_editing_a_fitted_frame_changes_no_answer():
     np.testing.assert_array_equal(copy.deepcopy(model).kneighbors(queries)[1], reference.nearest(X, queries, 5)[1])
 
 
+@pytest.mark.on_cpu
 def test_nan_written_into_the_fitted_array_gives_an_error_and_no_crash():
     X = table("normal", 9, 3)
     model = neighbors.NearestNeighbors().fit(X)

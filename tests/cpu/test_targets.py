@@ -4,6 +4,7 @@ import platform
 
 import pytest
 
+pytestmark = pytest.mark.on_cpu
 INNER_LOOP = """
     import os, re
     import numba

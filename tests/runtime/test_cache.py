@@ -1,8 +1,11 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import fastml
 
+pytestmark = pytest.mark.on_cpu
 COUNT_COMPILES = """
     import numpy as np
     from numba.core.event import install_recorder

@@ -6,6 +6,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 import fastml
 
+pytestmark = pytest.mark.on_cpu
+
 
 def test_a_context_is_undone_even_by_an_error():
     before = fastml.get_config()

@@ -10,6 +10,7 @@ import fastml
 from fastml._runtime.tasks import Task
 from fastml._runtime.threads import limited_to, thread_count
 
+pytestmark = pytest.mark.on_cpu
 WORK = """
     import hashlib, numpy as np
     from fastml.cluster import KMeans

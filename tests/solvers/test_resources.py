@@ -7,6 +7,8 @@ import pytest
 
 from fastml.svm import SVC
 
+pytestmark = pytest.mark.on_cpu
+
 
 @pytest.mark.parametrize(("n_classes", "cache_size"), [(2, 20), (2, 200), (4, 20)])
 def test_an_svm_holds_a_copy_its_cache_and_a_few_vectors(n_classes, cache_size, rng):

@@ -26,8 +26,20 @@ _MEETING = re.compile(r"^.*call .*@nvvm_(bar|shfl|vote|match).*$", re.MULTILINE)
 _compile_ir, _compile_cuda = nvvm.compile_ir, compiler.compile_cuda
 _one_launch = threading.Lock()
 
-# NVVM's operations that give two results.
-_PAIRS = """
+# NVVM's operations that give two results, and a check that LLVM can see through.
+_IN_LLVM = """
+declare void @stray_index(i64, i64) noreturn cold
+
+define void @check_index(i64 %index, i64 %size) alwaysinline {
+  %is_within = icmp ult i64 %index, %size
+  br i1 %is_within, label %within, label %beyond
+beyond:
+  call void @stray_index(i64 %index, i64 %size)
+  unreachable
+within:
+  ret void
+}
+
 declare i32 @shuffle(i32, i32, i32)
 declare i32 @nvvm_match_any_sync_i32(i32, i32)
 
@@ -82,6 +94,7 @@ def _compile_for_both(modules, **options):
 def _for_host(text):
     text = re.sub(r"^(target |!nvvm).*$", "", text, flags=re.MULTILINE)
     text = re.sub(r'call i32 @"llvm.nvvm.read.ptx.sreg.\w+.[yz]"\(\)', "add i32 0, 0", text)  # read, but never used
+    text = re.sub(r'^declare i32 @"llvm.nvvm.read.ptx.sreg.*', r"\g<0> readnone willreturn nounwind", text, flags=re.M)
     text = re.sub(r"llvm\.nvvm\.[\w.]+", lambda name: name[0][5:].replace(".", "_"), text)
     text = re.sub(r"(addrspace\(3\) global .*), align", r'\1, section "shared", align', text)
     return binding.parse_assembly(text.replace('@"__nv_', '@"'))
@@ -91,7 +104,7 @@ def _build(modules, entry, folder):
     binding.initialize_native_target(), binding.initialize_native_asmprinter()
     host = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
     machine = binding.Target.from_default_triple().create_target_machine(*host, opt=1, reloc="pic", codemodel="small")
-    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
+    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=2))
     program, inliner, sites = _for_host(modules[0]), binding.create_new_module_pass_manager(), itertools.count()
     for module in modules[1:]:
         program.link_in(_for_host(module))
@@ -99,7 +112,7 @@ def _build(modules, entry, folder):
     inliner.run(program, passes)
     numbered = _MEETING.sub(lambda call: f"call void @at_site(i32 {next(sites)})\n{call[0]}", str(program))
     program = binding.parse_assembly(f"{numbered}\ndeclare void @at_site(i32)")
-    program.link_in(binding.parse_assembly(_PAIRS))
+    program.link_in(binding.parse_assembly(_IN_LLVM))
     program.triple, program.data_layout = machine.triple, str(machine.target_data)
     passes.getModulePassManager().run(program, passes)
     (folder / "kernel.o").write_bytes(machine.emit_object(program))

@@ -123,9 +123,8 @@ int nvvm_match_any_sync_i32(int mask, int value) {
     return same;
 }
 
-void check_index(int64_t index, int64_t size) {
+void stray_index(int64_t index, int64_t size) {
     static char message[100];
-    if (0 <= index && index < size) return;
     snprintf(message, sizeof message, "thread %d has used index %" PRId64 " in an axis of %" PRId64, current, index, size);
     fault = message;
     wait_as(DONE);
