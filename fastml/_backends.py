@@ -1,7 +1,7 @@
 """What each family asks of a backend, and the choice of one.
 
-Matrices are finite, C-ordered, and float32 or float64. The GPU's backend also takes a `Resident` one, and gives small
-results on the host. Distances are *reduced*, which is to say before the root.
+Matrices are finite, C-ordered, and float32 or float64. The GPU's backend also takes a `Resident` one, and Dask's a
+`Spread`. Small results are NumPy's arrays. Distances are *reduced*, which is to say before the root.
 """
 
 from collections.abc import Callable, Sequence
@@ -327,5 +327,5 @@ def frechet(device: str) -> Frechet:
     return import_module(f"fastml._{device}.frechet")
 
 
-def logistic() -> Logistic:
-    return import_module("fastml._cpu.logistic")
+def logistic(device: str) -> Logistic:
+    return import_module(f"fastml._{device}.logistic")

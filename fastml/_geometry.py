@@ -5,13 +5,14 @@ for near neighbours. Rows in an extreme unit are rescaled by a power of two, whi
 their powers neither overflow nor vanish.
 """
 
+import functools
 import math
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._arrays import Matrix, as_floats, largest_magnitude, unit_rows
+from fastml._arrays import Elsewhere, Matrix, as_floats, largest_magnitude, transformed, unit_rows
 from fastml._sampling import middle, sample_rows
 
 _LOWEST_LOG2, _HIGHEST_LOG2 = -1020, 900  # for the power of a difference; the top leaves room for sums
@@ -67,9 +68,7 @@ class Space(NamedTuple):
         if self.metric.cosine:
             return unit_rows(X)
         if self.exponent:
-            scaled = np.array(X, np.float64, order="C")
-            with np.errstate(over="ignore"):
-                return np.ldexp(scaled, self.exponent, out=scaled).clip(-_LARGEST, _LARGEST, out=scaled)
+            return transformed(X, functools.partial(_rescaled, exponent=self.exponent))
         return as_floats(X, dtype)
 
     def reach(self, radii: np.ndarray) -> np.ndarray:
@@ -118,9 +117,15 @@ def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
         wanted = math.ceil(min(vanishing + _SPARE_BINADES, 0)) - _log2(_typical_spread(matrices) or largest)
         return Space(metric, max(0, min(wanted, headroom)))
     # An infinite distance is plain to see and a false zero is not, so the smallest value keeps its digits.
-    smallest = min(_smallest_magnitude(np.asarray(X)) for X in matrices)
+    smallest = min(map(_smallest_magnitude, matrices))
     deepest = min(0, math.ceil(vanishing + min(53, 300 / power)) - _log2(smallest))
     return Space(metric, max(headroom, deepest), may_overflow=deepest > headroom)
+
+
+@np.errstate(over="ignore")
+def _rescaled(X: np.ndarray, exponent: int) -> np.ndarray:
+    scaled = X.astype(np.float64, order="C")
+    return np.ldexp(scaled, exponent, out=scaled).clip(-_LARGEST, _LARGEST, out=scaled)
 
 
 def _log2(value: float) -> int:
@@ -136,6 +141,8 @@ def _typical_spread(matrices: tuple[np.ndarray, ...]) -> float:
 
 def _smallest_magnitude(X: np.ndarray) -> float:
     """Zeros apart."""
+    if isinstance(X, Elsewhere):
+        return float(np.where(X.array != 0, abs(X.array), math.inf).min())
     return float(np.abs(X, dtype=np.float64).min(initial=math.inf, where=X != 0))
 
 

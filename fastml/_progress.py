@@ -16,7 +16,7 @@ class Progress:
         self.stopped = False  # whether a callback wants no more tasks like this one
 
     @classmethod
-    def of_fit(cls, estimator: Any, n_subtasks: int, **data: Any) -> Self:
+    def of_fit(cls, estimator: Any, n_subtasks: int | None, **data: Any) -> Self:
         return cls(start_callbacks(estimator, n_subtasks), {"estimator": estimator, **data})
 
     def subtask(self, name: str, n_subtasks: int = 0) -> "Progress":
@@ -35,6 +35,13 @@ class Progress:
 
         return report
 
+    def tick(self, name: str) -> bool:
+        """Report a piece of work after which there is no model to show, and say whether to stop."""
+        if self.is_watched:
+            (piece := self.subtask(name)).begin()
+            return piece.end(None)
+        return False
+
     @property
     def is_watched(self) -> bool:
         return self._context is not None
@@ -43,7 +50,7 @@ class Progress:
         if self.is_watched:
             self._context.call_on_fit_task_begin(**self._arguments, reconstruction_attributes=state)
 
-    def end(self, state: dict[str, Any]) -> bool:
+    def end(self, state: dict[str, Any] | None) -> bool:
         """Return whether a callback wants no more tasks like this one."""
         arguments = self._arguments | self.closing
         return self.is_watched and bool(

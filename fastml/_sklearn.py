@@ -1,6 +1,8 @@
 """Everything private that fastml knows about scikit-learn, for 1.9 and 1.10."""
 
+import functools
 from collections.abc import Callable
+from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,15 @@ def validates_like(original: Callable) -> Callable:
     return validate_params(constraints, prefer_skip_nested_validation=True)
 
 
+def detached_copy(function: Any) -> tuple[Callable, CellType]:
+    """A copy of a public function, and the cell where the function itself keeps its body, within its checks."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+    closure = tuple(CellType(cell.cell_contents) for cell in cells.values())
+    return functools.wraps(function)(FunctionType(function.__code__, function.__globals__, closure=closure)), cells[
+        "func"
+    ]
+
+
 def check_algorithm_and_metric(estimator: Any) -> None:
     estimator._check_algorithm_metric()
 
@@ -53,6 +64,15 @@ def store_fitted_rows(estimator: Any, X: np.ndarray) -> None:
 
 def fitted_rows(estimator: Any) -> Any:
     return estimator._fit_X
+
+
+def index_state(estimator: Any) -> dict[str, Any]:
+    """What scikit-learn's own fit has built to search with."""
+    return {"_fit_X": estimator._fit_X, "_fit_method": estimator._fit_method, "_tree": estimator._tree}
+
+
+def expands_distances(estimator: Any) -> bool:
+    return estimator._fit_method == "brute" and estimator.effective_metric_ in ("euclidean", "l2", "sqeuclidean")
 
 
 def store_fitted_targets(estimator: Any, y: np.ndarray) -> None:
@@ -113,7 +133,7 @@ def store_forest_sampling(forest: Any, n_rows: int, n_draws: int | None, weights
 
 
 def store_bagging_sampling(model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None) -> None:
-    """What `estimators_samples_` and `draw_bag` read."""
+    """What `estimators_samples_` and `bag_drawer` read."""
     model._n_samples, model._max_samples, model._max_features = n_rows, n_draws, n_features
     model._sample_weight = weights
 
@@ -123,13 +143,20 @@ def bagging_seeds(seeds: np.ndarray) -> dict[str, np.ndarray]:
     return {"_seeds": seeds}
 
 
-def draw_bag(model: Any, generator: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
-    """A member's features and rows."""
+def bag_drawer(model: Any) -> Callable[[np.random.RandomState], tuple[np.ndarray, np.ndarray]]:
+    """It gives a member's features and rows, and holds no reference to the model."""
     sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples
-    return _generate_bagging_indices(generator, model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight)
+    settings = model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight
+    return lambda generator: _generate_bagging_indices(generator, *settings)
 
 
-def start_callbacks(estimator: Any, n_subtasks: int) -> Any:
+def take_callbacks(estimator: Any) -> dict[str, Any]:
+    """Remove them, with the state of the fit that they are watching."""
+    names = "_skl_callbacks", "_skl_callbacks_to_teardown", "_callback_fit_ctx"
+    return {name: vars(estimator).pop(name) for name in names if name in vars(estimator)}
+
+
+def start_callbacks(estimator: Any, n_subtasks: int | None) -> Any:
     """The root context of a fit's callbacks, or `None` if it has none to call."""
     return estimator._init_callback_context(max_subtasks=n_subtasks) if hasattr(estimator, "_skl_callbacks") else None
 

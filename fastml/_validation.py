@@ -11,7 +11,7 @@ from sklearn.utils import validation
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastml import _sklearn
-from fastml._arrays import Resident, largest_magnitude
+from fastml._arrays import Elsewhere, Resident, Spread, largest_magnitude
 
 MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
@@ -31,13 +31,19 @@ _validate_data = _always_checking(validation.validate_data)
 
 
 def validate_data(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
-    """A matrix on a GPU stays there, unless it is to be refused for its values. scikit-learn sees only its shape."""
-    if not isinstance(X, Resident) or (options.get("ensure_all_finite", True) and not is_plain(X)):
+    """A matrix that is elsewhere stays there. scikit-learn sees only its shape."""
+    if not isinstance(X, Elsewhere):
         return _validate_data(estimator, X, *y, **options)
+    if options.get("ensure_all_finite", True):
+        refuse_unless_finite(X, "X", estimator)
     if "validate_separately" not in options:
         options |= {"order": None, "ensure_all_finite": False}
     checked = _validate_data(estimator, np.broadcast_to(0.0, X.shape), *y, **options)
     return (X, checked[1]) if y else X
+
+
+def refuse_unless_finite(X: Elsewhere, name: str, estimator: Any = None) -> None:
+    check_array(np.full((1, 1), largest_magnitude(X), X.dtype), input_name=name, estimator=estimator)
 
 
 def is_sparse(X: Any) -> bool:
@@ -56,7 +62,7 @@ def refuse_oversize(*matrices: Any) -> None:
 
 def is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation would surely hand `X` back as it is."""
-    is_matrix = type(X) in (np.ndarray, Resident) and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+    is_matrix = type(X) in (np.ndarray, Resident, Spread) and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
     return is_matrix and math.isfinite(largest_magnitude(X))
 
 

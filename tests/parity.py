@@ -8,3 +8,8 @@ def assert_same_error(mistake, ours, stock):
     with pytest.raises(expected.type) as found:
         mistake(ours)
     assert str(found.value) == str(expected.value)
+
+
+def own_names(module):
+    """Those that are not just scikit-learn's."""
+    return [name for name in module.__all__ if name in vars(module)]

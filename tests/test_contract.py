@@ -25,6 +25,7 @@ import fastml
 from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
 from fastml._runtime import fallback
 from fastml._validation import MOST_ROWS
+from tests.parity import own_names
 from tests.tables import table
 
 BY_DISTANCE = [
@@ -33,11 +34,11 @@ BY_DISTANCE = [
     neighbors.KNeighborsRegressor(),
     cluster.KMeans(n_init=2, random_state=0),
 ]
-TREES = [getattr(tree, name)(random_state=0) for name in tree.__all__]
+TREES = [getattr(tree, name)(random_state=0) for name in own_names(tree)]
 COMBINED = ("Voting", "Stacking")
 TREES += [
     getattr(ensemble, name)(n_estimators=4, random_state=0)
-    for name in ensemble.__all__
+    for name in own_names(ensemble)
     if not name.startswith(COMBINED)
 ]
 SOLVERS = [svm.SVC(), svm.SVR(), linear_model.LogisticRegression()]
@@ -144,7 +145,7 @@ def test_signatures_are_scikit_learns(name):
             for p in inspect.signature(function).parameters.values()
             if p.name != "params" or name != "LogisticRegression.fit"
         ]
-        for function in fallback.ACCELERATED[name]
+        for function in fallback.ACCELERATED[name][:2]
     )
     assert ours == original
 

@@ -11,6 +11,7 @@ _COMMANDS = {
     "compare": "time fastml beside scikit-learn, and check that the answers agree",
     "info": "show versions, vector width, threads, cache folder and GPU",
     "map": "give the mean average precision of detected boxes, from two COCO JSON files",
+    "run": "run an unchanged scikit-learn script, or a module, on fastml's kernels",
     "warmup": "compile every kernel now, for example while building a container image",
 }
 
@@ -22,7 +23,10 @@ def main(arguments: list[str] | None = None) -> int:
         name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()
     }
     _add_map_options(parsers["map"])
+    _add_run_options(parsers["run"])
     options = parser.parse_args(arguments)
+    if options.command == "run" and not options.command_line:
+        parsers["run"].error("name a script, or -m and a module")
     try:
         return import_module(f"fastml._cli.{options.command}").run(options)
     except NoGpuError as error:
@@ -47,3 +51,10 @@ def _add_map_options(parser: argparse.ArgumentParser) -> None:
     voc.add_argument(
         "--no-inclusive-pixels", dest="inclusive_pixels", action="store_false", help="add no pixel to a side"
     )
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] [--report] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    parser.add_argument("--report", action="store_true", help="end with what ran fast, what fell back, and why")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
+    parser.add_argument("command_line", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

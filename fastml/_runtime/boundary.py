@@ -13,12 +13,13 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from fastml._arrays import Resident, unwrapped
+from fastml._arrays import Resident, is_dask_matrix, unwrapped
 from fastml._runtime.config import get_config
 from fastml._runtime.devices import require_gpu
 
 Function = TypeVar("Function", bound=Callable)
 MATRICES = frozenset({"X", "Y", "a", "b", "features"})  # the parameters that hold rows
+_ROW_BY_ROW = "apply", "decision_function", "kneighbors", "predict", "predict_log_proba", "predict_proba", "transform"
 
 
 def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) -> Function:
@@ -50,10 +51,28 @@ def open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
     for name, method in inspect.getmembers(ours, inspect.isfunction):
         takes_rows = not name.startswith("_") and "X" in inspect.signature(method).parameters
         if takes_rows and not hasattr(method, "takes_gpu_arrays"):
-            opened, declared = takes_gpu_arrays(method, matrices), inspect.getattr_static(ours, name)
+            declared = inspect.getattr_static(ours, name)
+            opened = takes_gpu_arrays(_by_blocks(method) if name in _ROW_BY_ROW else method, matrices)
             if declared is not method:  # it exists only on some models
                 opened = available_if(functools.partial(declared.__get__, owner=ours))(opened)
             setattr(ours, name, opened)
+
+
+def _by_blocks(method: Callable) -> Callable:
+    """On a Dask array the answer is a Dask array. A stock class under the patch gives NumPy's, as it always did."""
+
+    @functools.wraps(method)
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_dask_matrix(X := args[0] if args else kwargs.get("X")):
+            return method(model, *args, **kwargs)
+        from fastml._dask.predicting import by_blocks, dask
+
+        kwargs.pop("X", None)
+        answer = by_blocks(method, model, X, *args[1:], **kwargs)
+        is_ours = any(cls.__module__.startswith("fastml.") for cls in type(model).__mro__)
+        return answer if is_ours else dask.compute(answer)[0]
+
+    return call
 
 
 def _is_tensor(value: Any) -> bool:

@@ -2,11 +2,14 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from importlib import import_module
 from numbers import Integral
 from typing import Any
+
+from fastml._runtime.workers import Context, carry
 
 Settings = dict[str, Any]
 
@@ -16,8 +19,6 @@ _BUILT_IN: Settings = {"device": "cpu", "fallback": "log", "n_threads": None}
 
 def _checked(settings: Settings) -> Settings:
     for name, value in settings.items():
-        if name not in _BUILT_IN:
-            raise TypeError(f"fastml has no setting {name!r}; it has {', '.join(_BUILT_IN)}.")
         if name in _CHOICES and value not in _CHOICES[name]:
             raise ValueError(f"{name} must be {' or '.join(map(repr, _CHOICES[name]))}, not {value!r}.")
         if name == "n_threads" and not (value is None or (isinstance(value, Integral) and int(value) > 0)):
@@ -42,9 +43,14 @@ _process_wide = dict(_DEFAULTS)
 _scoped: ContextVar[Settings | None] = ContextVar("fastml_settings", default=None)
 
 
+class _WithSklearns(dict):
+    def __missing__(self, name: str) -> Any:
+        return _sklearn().get_config()[name]
+
+
 def get_config() -> Settings:
-    """Return the settings in force: `device`, `fallback` and `n_threads`."""
-    return dict(_scoped.get() or _process_wide)
+    """Return the settings in force: `device`, `fallback` and `n_threads`. Any other key gives scikit-learn's."""
+    return _WithSklearns(_scoped.get() or _process_wide)
 
 
 def set_config(**settings: Any) -> None:
@@ -58,9 +64,13 @@ def set_config(**settings: Any) -> None:
         What a call that only scikit-learn can serve does: run there and log why, or raise `FallbackError`.
     n_threads : int or None
         A ceiling on fastml's threads. `None` is every core that the process is allowed.
+    **others
+        Those of `sklearn.set_config`, which they are passed to.
     """
-    _checked(settings)
-    _forward_through_joblib()
+    settings, theirs = _parted(settings)
+    if theirs:
+        _sklearn().set_config(**theirs)
+    carry(_settings_for_tasks)
     if scoped := _scoped.get():
         _scoped.set(scoped | settings)
     else:
@@ -70,36 +80,28 @@ def set_config(**settings: Any) -> None:
 @contextmanager
 def config_context(**settings: Any) -> Iterator[None]:
     """Change the settings of `set_config` for one `with` block, in this thread and the joblib tasks it starts."""
-    _forward_through_joblib()
-    token = _scoped.set(get_config() | _checked(settings))
+    settings, theirs = _parted(settings)
+    carry(_settings_for_tasks)
+    token = _scoped.set(get_config() | settings)
     try:
-        yield
+        with _sklearn().config_context(**theirs) if theirs else nullcontext():
+            yield
     finally:
         _scoped.reset(token)
 
 
-def _call_with(settings: Settings, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
-    with config_context(**settings):
-        return function(*args, **kwargs)
+def _settings_for_tasks() -> Context | None:
+    settings = get_config()
+    return None if settings == _process_wide == _DEFAULTS else functools.partial(config_context, **settings)
 
 
-@functools.cache
-def _forward_through_joblib() -> None:
-    """Send the settings along with each joblib task.
+def _parted(settings: Settings) -> tuple[Settings, Settings]:
+    """Into ours and scikit-learn's, so that a changed import still serves for both."""
+    theirs = {name: value for name, value in settings.items() if name not in _BUILT_IN}
+    for name in theirs.keys() - (_sklearn().get_config() if theirs else ()):
+        raise TypeError(f"fastml has no setting {name!r}; it has {', '.join(_BUILT_IN)}, and scikit-learn's.")
+    return _checked({name: value for name, value in settings.items() if name in _BUILT_IN}), theirs
 
-    A warm worker never rereads the environment, and neither joblib nor scikit-learn has a hook for other
-    libraries' settings. While ours are the defaults, tasks pass through untouched.
-    """
-    import joblib
 
-    run_tasks = joblib.Parallel.__call__
-
-    @functools.wraps(run_tasks)
-    def run_configured_tasks(self: joblib.Parallel, iterable: Iterable) -> Any:
-        settings = get_config()
-        if settings == _process_wide == _DEFAULTS:
-            return run_tasks(self, iterable)
-        tasks = ((functools.partial(_call_with, settings, call), *arguments) for call, *arguments in iterable)
-        return run_tasks(self, list(tasks) if isinstance(iterable, Sized) else tasks)
-
-    joblib.Parallel.__call__ = run_configured_tasks
+def _sklearn() -> Any:
+    return import_module("sklearn")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastml._arrays import Resident
+from fastml._arrays import Resident, Spread
 from fastml._cuda import what_is_missing
 from fastml._runtime.config import get_config
 from fastml._runtime.errors import NoGpuError
@@ -12,6 +12,8 @@ _LEAST_WORK_FOR_A_GPU = 1 << 33  # below this, the CPU is done in about the time
 
 def device_for(work: int, *matrices: Any) -> str:
     """`work` is about how many multiply-adds the job takes."""
+    if any(isinstance(X, Spread) for X in matrices):
+        return "dask"
     setting = get_config()["device"]
     if setting == "cuda":
         require_gpu('device="cuda"')

@@ -3,11 +3,14 @@
 import inspect
 import logging
 from collections.abc import Callable
+from types import CellType
 from typing import Any, NamedTuple, TypeVar
 
+from fastml._runtime import report
 from fastml._runtime.boundary import MATRICES, open_to_gpu_arrays, takes_gpu_arrays
 from fastml._runtime.config import get_config
 from fastml._runtime.errors import FallbackError
+from fastml._sklearn import detached_copy
 
 logger = logging.getLogger("fastml")
 Class = TypeVar("Class", bound=type)
@@ -16,11 +19,14 @@ Function = TypeVar("Function", bound=Callable)
 
 class Replacement(NamedTuple):
     ours: Callable
-    original: Callable
+    original: Callable  # which no patch changes
+    stock: Callable  # as users import it
 
 
 # By qualified name, such as "KMeans.fit" or "pairwise_distances".
 ACCELERATED: dict[str, Replacement] = {}
+STOCK_CLASS: dict[type, type] = {}  # for each of ours
+FUNCTION_BODIES: list[tuple[CellType, Callable]] = []  # where scikit-learn keeps each of its own, and ours
 # For each stock class, the defaults of parameters that a newer scikit-learn has added.
 _UNKNOWN_PARAMETERS: dict[type, dict[str, Any]] = {}
 
@@ -30,8 +36,9 @@ def accelerates_function(original: Callable) -> Callable[[Function], Function]:
 
     def register(ours: Function) -> Function:
         ours.__doc__ = original.__doc__
-        ours = takes_gpu_arrays(ours)
-        ACCELERATED[original.__name__] = Replacement(ours, original)
+        ours, (copy, cell) = takes_gpu_arrays(report.reported(ours, is_method=False)), detached_copy(original)
+        ACCELERATED[original.__name__] = Replacement(ours, copy, original)
+        FUNCTION_BODIES.append((cell, ours))
         return ours
 
     return register
@@ -43,10 +50,15 @@ def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bo
     def register(ours: Class) -> Class:
         own = [name for name, method in vars(ours).items() if inspect.isfunction(method) and not name.startswith("_")]
         for name in own:
-            vars(ours)[name].__doc__ = vars(ours)[name].__doc__ or getattr(stock, name).__doc__
+            method = vars(ours)[name]
+            method.__doc__ = method.__doc__ or getattr(stock, name).__doc__
+            if name != "set_callbacks" and not hasattr(method, "takes_gpu_arrays"):  # or it is another class's too
+                setattr(ours, name, report.reported(method, is_method=True))
         open_to_gpu_arrays(ours, MATRICES if has_gpu_kernels else frozenset())
         for name in own:
-            ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(vars(ours)[name], getattr(stock, name))
+            original = getattr(stock, name)
+            ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(vars(ours)[name], original, original)
+        STOCK_CLASS[ours] = stock
         _UNKNOWN_PARAMETERS[stock] = {
             name: parameter.default
             for name, parameter in inspect.signature(stock).parameters.items()
@@ -90,6 +102,7 @@ def original_function(name: str, reason: str) -> Callable:
     """Log the fallback and return scikit-learn's function, or refuse."""
     if get_config()["fallback"] == "raise":
         raise FallbackError(f'{name} needs scikit-learn, as {reason}, and fallback is set to "raise".')
+    report.note(reason)
     logger.info("%s runs in scikit-learn, as %s.", name, reason)
     return ACCELERATED[name].original
 
@@ -108,6 +121,7 @@ def original_method(estimator: object, name: str, reason: str) -> Callable:
 
 def stock_method(estimator: object, name: str) -> Callable:
     """scikit-learn's method of a wrapper, which is no fallback: the work is done by the members."""
+    report.note(report.UNCOUNTED)
     return ACCELERATED[_entry(estimator, name)].original.__get__(estimator)
 
 

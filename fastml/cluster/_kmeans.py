@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
+from fastml._arrays import is_dask_matrix, spread
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
@@ -43,7 +44,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
-        X = checked_for_fit(self, X)
+        X = checked_for_fit(self, spread(X))
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
         weights = check_sample_weight(sample_weight, X, dtype=result_dtype(X))
@@ -84,7 +85,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "score", reason)(X, y, sample_weight)
-        rows, centres, space = _placed(self, X)
+        rows, centres, space = _placed(self, spread(X))
         weights = check_sample_weight(sample_weight, rows)
         distances = _backend_for(rows, centres).squared_distances_to_nearest(rows, centres)
         return -space.restore_unit(np.array([weighted_sum(distances, weights)])).item()
@@ -93,7 +94,8 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         return _distances_to_centres(self, X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
-        return _distances_to_centres(self.fit(X, sample_weight=sample_weight), X)
+        self.fit(X, sample_weight=sample_weight)
+        return self.transform(X) if is_dask_matrix(X) else _distances_to_centres(self, X)
 
 
 def _reason_to_fall_back(model: Any, X: Any) -> str | None:

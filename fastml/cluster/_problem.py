@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastml import _backends
-from fastml._arrays import Matrix, Resident, beside
+from fastml._arrays import Elsewhere, Matrix, beside, largest_magnitude, transformed
 from fastml._geometry import SQUARED_EUCLIDEAN, fit_space
 from fastml._runtime.devices import device_for
 from fastml._sampling import middle, sample_rows
@@ -22,16 +22,17 @@ class Problem:
         self._space, self.dtype = fit_space(SQUARED_EUCLIDEAN, X), result_dtype(X)
         if self._space.may_overflow:
             raise ValueError(
-                f"X holds values as large as {np.abs(X).max():.3g} beside far smaller ones, and the squares of both "
-                "do not fit in float64. Clip or drop the largest, which are often stand-ins for infinity."
+                f"X holds values as large as {largest_magnitude(X):.3g} beside far smaller ones, and the squares of "
+                "both do not fit in float64. Clip or drop the largest, which are often stand-ins for infinity."
             )
         self._weight_exponent = math.frexp(max(weights.max(), -weights.min()))[1]
         self.X, self.weights = self._space.place(X), np.ldexp(weights, -self._weight_exponent, dtype=np.float64)
         self._origin = _far_origin(self.X)
-        if self._origin.any() and isinstance(self.X, Resident):
-            self.X = Resident(self.X.array - beside(self.X.array, self._origin))
+        if self._origin.any() and isinstance(self.X, Elsewhere):
+            origin = self._origin
+            self.X = transformed(self.X, lambda rows: rows - beside(rows, origin))
         elif self._origin.any():
-            own_copy = isinstance(X, Resident) or not np.may_share_memory(self.X, X)
+            own_copy = not np.may_share_memory(self.X, X)
             self.X = np.subtract(self.X, self._origin, out=self.X if own_copy else None)
         self.points = _backends.kmeans(device_for(n_passes * X.size, X)).prepare(self.X, self.weights)
 
@@ -71,7 +72,8 @@ def _far_origin(X: np.ndarray) -> np.ndarray:
     spread = np.where(offsets.any(axis=0), offsets.max(axis=0), offsets.max())
     origin = np.zeros_like(centre)
     for column in np.flatnonzero(np.abs(centre) / _OFFSET_PER_SPREAD > spread):
-        ends = np.array([X[:, column].min(), X[:, column].max()]) / centre[column]
+        values = X[:, column]
+        ends = np.array([values.min(), values.max()]) / centre[column]
         if ((ends > 0.5) & (ends < 2)).all():  # subtraction is then exact
             origin[column] = centre[column]
     return origin

@@ -1,5 +1,6 @@
 """Drop-in replacements for `sklearn.ensemble`."""
 
+from fastml._runtime.mirror import mirror
 from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from fastml.ensemble._bagging import BaggingClassifier, BaggingRegressor
 from fastml.ensemble._combining import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
@@ -24,3 +25,6 @@ __all__ = [
     "VotingClassifier",
     "VotingRegressor",
 ]
+
+
+mirror(__name__)

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 
 from fastml._arrays import Resident
+from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._sklearn import fit_context
 from fastml.ensemble._boosting import fit_trees
@@ -28,7 +29,8 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         prototype = DecisionTreeClassifier(max_depth=1) if is_classifier(model) else DecisionTreeRegressor(max_depth=3)
     is_plain = not unknown_extension(model) and can_share_encoding(model, prototype, X)
     if not (is_plain and fit_trees(model, prototype, X, y, sample_weight)):
-        fit_with(model, {"estimator": prototype}, X, y, sample_weight)
+        with Progress.of_fit(model, 0, X=X, y=y):
+            fit_with(model, {"estimator": prototype}, X, y, sample_weight)
     forget_grove(model)
     return model
 

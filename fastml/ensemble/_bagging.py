@@ -12,6 +12,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import column_or_1d
 
 from fastml import _sklearn
+from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
@@ -39,7 +40,8 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any, fit_params: dict) -> An
         with limited_to(model.n_jobs):
             if _fit_trees(model, prototype, X, y, sample_weight):
                 return model
-    fit_with(model, {"estimator": prototype}, X, y, sample_weight, **fit_params)
+    with Progress.of_fit(model, 0, X=X, y=y):
+        fit_with(model, {"estimator": prototype}, X, y, sample_weight, **fit_params)
     forget_grove(model)
     if model.oob_score:
         _out_of_bag.rescore(model, y)
@@ -107,9 +109,10 @@ def _drawer(model: Any, X: np.ndarray, sample_weight: Any) -> Callable:
     if n_chosen > n_features:
         raise ValueError("max_features must be <= n_features")
     _sklearn.store_bagging_sampling(model, n_rows, n_draws, max(1, int(n_chosen)), weights)
+    draw_bag = _sklearn.bag_drawer(model)
 
     def draw(seed: int) -> tuple[np.ndarray, np.ndarray]:
-        features, drawn = _sklearn.draw_bag(model, seeded(seed))
+        features, drawn = draw_bag(seeded(seed))
         return features, np.bincount(drawn, minlength=n_rows)
 
     return draw

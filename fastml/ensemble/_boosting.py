@@ -82,6 +82,7 @@ def fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) ->
     if classes is not None:
         model.classes_, model.n_classes_ = classes[0], len(classes[0])
     model.estimator_, training = prototype, Training(rows, encoded, classes, prototype.splitter, model.n_estimators)
+    training.encode()
     method = _R2(model, training) if classes is None else _Samme(model, training, by_class)
     with Progress.of_fit(model, model.n_estimators, X=X, y=y) as progress:
         vars(model).update(_boost(model, method, training.backend, weights / weights.sum(), progress))

@@ -78,6 +78,7 @@ def _grow(
     forest.estimator_ = forest.estimator
     own_class = OWN_CLASS[type(forest.estimator)]
     parameters = {name: getattr(forest, name) for name in forest.estimator_params}
+    to_balance = training.y if forest.bootstrap and forest.class_weight == "balanced_subsample" else None
 
     def bag_of(seed: int) -> np.ndarray:
         if n_draws is None:
@@ -86,8 +87,8 @@ def _grow(
 
     def plan(seed: int) -> Plan:
         bag = bag_of(seed)
-        if forest.bootstrap and forest.class_weight == "balanced_subsample":
-            bag = bag * _balancing_weights(training.y, bag)
+        if to_balance is not None:
+            bag = bag * _balancing_weights(to_balance, bag)
         return Plan(own_class(**parameters | {"random_state": seed}), bag)
 
     grow_together(

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from fastml._progress import Progress
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import map_in_threads
 from fastml._runtime.warning import warn
+from fastml.ensemble._spreading import count_cluster_threads, grow_on_cluster
 from fastml.tree._estimators import OWN_CLASS
 from fastml.tree._grove import Grove, checked_parents, is_categorical, precise_features
 from fastml.tree._growing import SEED_LIMIT, Plan, Training
@@ -78,22 +79,10 @@ def grow_together(
     state_of: Callable[[list], dict],
     **data: Any,
 ) -> list[Plan]:
-    """A tree for each seed: one to a thread, or a batch at a time on a GPU. Callbacks see `state_of(plans so far)`."""
-
-    def grow(batch: list[int], on_pause: Callable[[], None]) -> list[Plan]:
-        plans = list(
-            map_in_threads(lambda seed, _: plan(seed), batch, size) if is_large and size > 1 else map(plan, batch)
-        )
-        training.grow(plans, on_pause)
-        return [each._replace(weights=None) for each in plans]
-
-    size, is_large, done = training.trees_at_once, training.X.size >= _FEWEST_VALUES_FOR_THREADS, list[Plan]()
-    batches = [seeds[start : start + size].tolist() for start in range(0, len(seeds), size)]
-    training.growers.expect(len(batches))
-    with (
-        Progress.of_fit(model, len(seeds), **data) as progress,
-        contextlib.closing(map_in_threads(grow, batches, len(batches) if is_large and size == 1 else 1)) as finished,
-    ):
+    """A tree for each seed. Callbacks are shown `state_of(plans so far)`."""
+    n_threads, done = count_cluster_threads(model.n_jobs), list[Plan]()
+    batches = grow_on_cluster(training, plan, seeds, n_threads) if n_threads else _grow_here(training, plan, seeds)
+    with Progress.of_fit(model, len(seeds), **data) as progress, contextlib.closing(batches) as finished:
         report = progress.steps("tree", state_of)
         for each in chain.from_iterable(finished):
             done.append(each)
@@ -104,6 +93,19 @@ def grow_together(
         vars(model).update(state_of(done))
     forget_grove(model)
     return done
+
+
+def _grow_here(training: Training, plan: Callable[[int], Plan], seeds: np.ndarray) -> Generator:
+    """A tree to a thread or, on a GPU, a batch at a time with the threads drawing its bags."""
+    size, is_large = training.encode().trees_at_once, training.X.size >= _FEWEST_VALUES_FOR_THREADS
+    batches = [seeds[start : start + size].tolist() for start in range(0, len(seeds), size)]
+
+    def grow(batch: list[int], on_pause: Callable[[], None]) -> list[Plan]:
+        plans = map_in_threads(lambda seed, _: plan(seed), batch, size) if is_large and size > 1 else map(plan, batch)
+        return training.grow(list(plans), on_pause)
+
+    training.growers.expect(len(batches))
+    return map_in_threads(grow, batches, len(batches) if is_large and size == 1 else 1)
 
 
 class _Known(NamedTuple):

@@ -15,6 +15,7 @@ from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCo
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
+from fastml import _sklearn
 from fastml._runtime.fallback import stock_method
 
 # These show their own members labels of 0 and 1, or do not fit them at all.
@@ -25,8 +26,9 @@ def fit_with(model: Any, substitutes: dict[str, Any], *args: Any, **kwargs: Any)
     """scikit-learn's `fit`, as if the model had these parameters. Its own never change."""
     twin = copy.copy(model)
     vars(twin).update(substitutes)
+    callbacks = _sklearn.take_callbacks(twin)  # or the twin's fit would end them
     stock_method(twin, "fit")(*args, **kwargs)
-    fitted = vars(twin) | {name: getattr(model, name) for name in substitutes}
+    fitted = vars(twin) | callbacks | {name: getattr(model, name) for name in substitutes}
     vars(model).clear()
     vars(model).update(fitted)
     return model

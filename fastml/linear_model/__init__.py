@@ -1,5 +1,9 @@
 """Linear models."""
 
+from fastml._runtime.mirror import mirror
 from fastml.linear_model._logistic import LogisticRegression
 
 __all__ = ["LogisticRegression"]
+
+
+mirror(__name__)

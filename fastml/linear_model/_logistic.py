@@ -11,6 +11,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastml import _sklearn
+from fastml._arrays import spread
 from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, stock_method, unknown_extension
 from fastml._runtime.threads import serial_blas
@@ -42,7 +43,7 @@ class LogisticRegression(stock.LogisticRegression):
         given, metadata = (X, y, sample_weight), _sklearn.callback_metadata(self, sample_weight, params)
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "fit", reason)(*given, **params)
-        X, y = checked_for_fit(self, X, y, accept_sparse="csr", dtype=FLOATS, order="C")
+        X, y = checked_for_fit(self, spread(X), y, accept_sparse="csr", dtype=FLOATS, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
         _check_classes(self, classes)
         weights = _weights(self, X, y, classes, labels, sample_weight)

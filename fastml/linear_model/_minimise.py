@@ -168,5 +168,5 @@ class _Descent:
     def _proximal_newton(self, matrix: np.ndarray, l1: np.ndarray) -> np.ndarray:
         parameters, _, gradient = self.point
         penalties = np.tile(l1[:, 0], self._n_scores)
-        target = _backends.logistic().lasso(matrix, gradient.ravel("F"), parameters.ravel("F"), penalties)
+        target = _backends.logistic("cpu").lasso(matrix, gradient.ravel("F"), parameters.ravel("F"), penalties)
         return np.ascontiguousarray(target.reshape(parameters.shape, order="F")) - parameters

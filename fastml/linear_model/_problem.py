@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from fastml import _backends
-from fastml._cpu.passes import largest_magnitude
+from fastml._arrays import Spread, as_floats, column_magnitudes, largest_magnitude, transformed
 from fastml.linear_model._objective import Objective, Point
 from fastml.linear_model._settings import Penalty
 
@@ -24,11 +24,11 @@ class Problem:
         self._n_features, self._n_scores, self._dtype = X.shape[1], n_classes if n_classes > 2 else 1, X.dtype
         if not weights.all():
             X, labels, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
-        X, self._columns = _without_empty_columns(X) if issparse(X) else (np.require(X, None, ["C", "A"]), slice(None))
+        X, self._columns = _without_empty_columns(X) if issparse(X) else (as_floats(X), slice(None))
         X, self._units = _in_ordinary_units(X)
         self._constant, total = fit_intercept * (penalty.intercept_scaling or 1.0), weights.sum()
         is_intercept_free = fit_intercept and penalty.intercept_scaling is None
-        examples = _backends.logistic().prepare(
+        examples = _backends.logistic("dask" if isinstance(X, Spread) else "cpu").prepare(
             X, labels, weights / total, self._n_scores, self._constant, is_intercept_free
         )
         inverse_units = np.append(1 / self._units, not is_intercept_free)[:, None]
@@ -88,6 +88,8 @@ def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | slice]:
 def _in_ordinary_units(X: Any) -> tuple[Any, np.ndarray]:
     if 1 / _EXTREME < (largest_magnitude(X.data if issparse(X) else X) or 1) < _EXTREME:
         return X, np.ones(X.shape[1])
-    largest = abs(X).max(axis=0)
-    units = np.ldexp(1.0, np.frexp(largest.toarray().ravel() if issparse(X) else largest)[1].clip(-1000, 1000))
-    return (csr_array((X.data / units[X.indices], X.indices, X.indptr), X.shape) if issparse(X) else X / units), units
+    largest = abs(X).max(axis=0).toarray().ravel() if issparse(X) else column_magnitudes(X)
+    units = np.ldexp(1.0, np.frexp(largest)[1].clip(-1000, 1000))
+    if issparse(X):
+        return csr_array((X.data / units[X.indices], X.indices, X.indptr), X.shape), units
+    return transformed(X, lambda rows: rows / units), units

@@ -14,20 +14,23 @@ import numpy as np
 
 from fastml import _backends
 from fastml._arrays import (
+    Elsewhere,
     Matrix,
     Resident,
+    Spread,
     as_floats,
     beside,
     column_means,
     largest_magnitude,
     on_host,
+    spread,
     squares_about,
     transformed,
     unwrapped,
 )
 from fastml._runtime.boundary import takes_gpu_arrays
 from fastml._runtime.devices import device_for
-from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize
+from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize, refuse_unless_finite
 
 MOST_FEATURES = 1 << 15  # in a covariance, which then takes 8 GB
 _LARGEST_FEATURE = 1e140  # so that sums of squares stay finite
@@ -185,6 +188,7 @@ def frechet_distance(a: Any, b: Any) -> float:
 def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
     if not isinstance(side, FeatureStatistics) and len(side) <= side.shape[1]:
         # Centred rows are a factor already. About this point the last is not needed, and the rest are independent.
+        side = np.asarray(side) if isinstance(side, Spread) else side
         mean, divisor = column_means(side), len(side) - 1
         origin = mean + (side[divisor] - mean) / (math.sqrt(len(side)) + 1)
         factor = transformed(side, lambda rows: (rows[:-1] - beside(rows, origin)).T.copy())
@@ -192,7 +196,7 @@ def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
     statistics = side if isinstance(side, FeatureStatistics) else FeatureStatistics().update(side)
     statistics._require_rows(2)
     scatter, squares = (
-        np.asarray(statistics._scatter) if device == "cpu" else statistics._scatter,
+        np.asarray(statistics._scatter) if device != "cuda" else statistics._scatter,
         statistics._squares().sum(),
     )
     factor = _backends.frechet(device).factor(scatter)
@@ -210,7 +214,10 @@ def _sum_of_squares(factor: Matrix) -> float:
 def _checked_features(features: Any, fewest_rows: int) -> Matrix:
     if isinstance(features, str | os.PathLike):
         raise TypeError("Expected a matrix of features, not a path. For saved statistics, use FeatureStatistics.load.")
+    features = spread(features)
     refuse_oversize(features)
+    if isinstance(features, Elsewhere):
+        refuse_unless_finite(features, "features")
     if not (is_plain(features) and len(features) >= fewest_rows):
         features = check_array(features, dtype=FLOATS, ensure_min_samples=fewest_rows, input_name="features")
     if features.dtype == np.float64 and largest_magnitude(features) > _LARGEST_FEATURE:

@@ -10,6 +10,7 @@ from fastml._arrays import largest_magnitude
 from fastml._distances import Search, device_for_search, distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Metric, find_metric, unknown_metric
 from fastml._runtime.fallback import accelerates_function, original_function
+from fastml._runtime.mirror import mirror
 from fastml._runtime.threads import limited_to
 from fastml._sklearn import validates_like
 from fastml._validation import (
@@ -107,3 +108,6 @@ def _check_norms(name: str, rows: np.ndarray, norms: Any) -> None:
             raise ValueError(
                 f"Incompatible dimensions for {name} of shape {rows.shape} and {name}_norm_squared of shape {shape}."
             )
+
+
+mirror(__name__)

@@ -1,5 +1,9 @@
 """Support vector machines."""
 
+from fastml._runtime.mirror import mirror
 from fastml.svm._estimators import SVC, SVR
 
 __all__ = ["SVC", "SVR"]
+
+
+mirror(__name__)

@@ -5,12 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import svm as stock
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
 from fastml._arrays import as_dtype
+from fastml._progress import Progress
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
 from fastml._runtime.warning import warn
 from fastml._validation import SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
@@ -35,7 +37,7 @@ def _coef(model: Any) -> np.ndarray:
 @accelerates_class(
     stock.SVC, f"{_SHARED_PARAMETERS} probability class_weight decision_function_shape break_ties random_state"
 )
-class SVC(stock.SVC):
+class SVC(stock.SVC, CallbackSupportMixin):
     """libsvm's dual problem, solved to the same `tol` on every core."""
 
     coef_ = property(_coef)
@@ -68,7 +70,8 @@ class SVC(stock.SVC):
         X, weights = _checked_problem(self, X, sample_weight, self.class_weight_[labels])
         if np.ptp(labels[weights > 0]) == 0:
             raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
-        fit_machine(self, X, weights, 1.0, partial(classify, labels, len(classes)))
+        with Progress.of_fit(self, None, X=X, y=y) as progress:
+            fit_machine(self, X, weights, 1.0, partial(classify, labels, len(classes)), progress)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -93,7 +96,7 @@ class SVC(stock.SVC):
 
 
 @accelerates_class(stock.SVR, f"{_SHARED_PARAMETERS} epsilon")
-class SVR(stock.SVR):
+class SVR(stock.SVR, CallbackSupportMixin):
     """libsvm's dual problem, solved to the same `tol` on every core."""
 
     coef_ = property(_coef)
@@ -105,7 +108,8 @@ class SVR(stock.SVR):
         X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
         y = y.astype(np.float64)
         X, weights = _checked_problem(self, X, sample_weight, np.ones(len(X)))
-        fit_machine(self, X, weights, y[weights > 0].std(), partial(regress, y))
+        with Progress.of_fit(self, None, X=X, y=y) as progress:
+            fit_machine(self, X, weights, y[weights > 0].std(), partial(regress, y), progress)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

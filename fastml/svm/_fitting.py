@@ -1,6 +1,7 @@
 """From checked input to a fitted SVM, with a warning that names the cause if it is not the optimum."""
 
 import math
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml import _backends, _sklearn
 from fastml._arrays import column_means, squares_about
 from fastml._backends import LINEAR, POLYNOMIAL, PRECOMPUTED, SIGMOID, Dual, Goal, Gram
+from fastml._progress import Progress
 from fastml._runtime.devices import device_for
 from fastml._runtime.warning import warn
 from fastml.svm._kernels import KINDS, kernel_of, normals
@@ -20,6 +22,7 @@ from fastml.svm._solver import Solutions, solve
 _EPSILON = np.finfo(float).eps
 _RESOLUTION = 1e-3  # of the targets, that rounding must leave in a decision value
 _MOST_STEPS, _MOST_STEPS_PER_ROW = 10_000_000, 500  # the larger stands in for max_iter=-1
+_SECONDS_PER_LINE = 1.0
 _NOT_FINITE = (
     "The dual coefficients or intercepts are not finite. "
     "The input data may contain large values and need to be preprocessed."
@@ -27,11 +30,31 @@ _NOT_FINITE = (
 _ADVICE = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
 
 
+class _Watcher:
+    """Tells callbacks of each round, and under `verbose` prints a line every second or so."""
+
+    def __init__(self, progress: Progress, is_verbose: bool) -> None:
+        self._progress, self._next_line = progress, time.monotonic() + _SECONDS_PER_LINE if is_verbose else math.inf
+        self.has_stopped = False
+
+    def after_round(self, steps: int, gap: float) -> None:
+        self.has_stopped = self._progress.tick("round")
+        if time.monotonic() >= self._next_line:
+            print(f"[SMO] {steps} iterations so far, gap {gap:.3g}", flush=True)
+            self._next_line = time.monotonic() + _SECONDS_PER_LINE
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def fit_machine(
-    model: Any, X: np.ndarray, weights: np.ndarray, target_size: float, pose: Callable[[Solver, np.ndarray], Expansion]
+    model: Any,
+    X: np.ndarray,
+    weights: np.ndarray,
+    target_size: float,
+    pose: Callable[[Solver, np.ndarray], Expansion],
+    progress: Progress,
 ) -> None:
     """`pose(solver, bounds)` puts the problems to the solver. Weights are not negative."""
+    watcher = _Watcher(progress, model.verbose)
     rows = np.flatnonzero(weights)
     kernel = kernel_of(model, _gamma(model, X), X, rows)
     device = device_for(len(X) * (len(X) if kernel.kind == PRECOMPUTED else X.size), X)
@@ -46,17 +69,22 @@ def fit_machine(
 
     bounds = np.zeros(len(X))
     bounds[rows] = model.C * weights[rows]
-    found = pose(partial(_solve, model, gram, goal, is_convex), np.minimum(bounds, ceiling))
+    found = pose(partial(_solve, model, gram, goal, is_convex, watcher), np.minimum(bounds, ceiling))
     del gram  # and its cache, before the support vectors are copied
     if not (np.isfinite(found.coefs).all() and np.isfinite(found.solutions.intercepts).all()):
         raise ValueError(_NOT_FINITE)
     _store(model, X, kernel, found)
     was_capped = np.any((abs(found.coefs).max(axis=0) >= ceiling) & (bounds[found.support] > ceiling))
-    _report(model, _shortfall(model, found.solutions, goal, ceiling if was_capped else None))
+    shortfall = _shortfall(model, found.solutions, goal, ceiling if was_capped else None)
+    model.fit_status_ = int(shortfall is not None)
+    if shortfall and not watcher.has_stopped:
+        warn(shortfall, ConvergenceWarning)
 
 
-def _solve(model: Any, gram: Gram, goal: Goal, is_convex: bool, duals: Dual, starts: np.ndarray) -> Solutions:
-    found = solve(gram, duals, starts, goal, model.shrinking, is_convex)
+def _solve(
+    model: Any, gram: Gram, goal: Goal, is_convex: bool, watcher: _Watcher, duals: Dual, starts: np.ndarray
+) -> Solutions:
+    found = solve(gram, duals, starts, goal, model.shrinking, is_convex, watcher)
     if model.verbose:
         for size, gap, steps in zip(np.diff(starts), found.gaps, found.steps, strict=True):
             print(f"[SMO] {size} rows, {steps} iterations, gap {gap:.3g}")
@@ -126,9 +154,3 @@ def _shortfall(model: Any, found: Solutions, goal: Goal, ceiling: float | None) 
             f"at this scale of C and the kernel's values. {_ADVICE}"
         )
     return None
-
-
-def _report(model: Any, shortfall: str | None) -> None:
-    model.fit_status_ = int(shortfall is not None)
-    if shortfall:
-        warn(shortfall, ConvergenceWarning)

@@ -10,7 +10,7 @@ Small problems go to the backend's SMO whole. A large one is solved in rounds: S
 carries the net change to the other rows' residuals.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -30,42 +30,54 @@ class Solutions(NamedTuple):
     steps: np.ndarray
 
 
-def solve(gram: Gram, duals: Dual, starts: np.ndarray, goal: Goal, shrinking: bool, is_convex: bool) -> Solutions:
+class Watcher(Protocol):
+    has_stopped: bool  # if so, no more steps are taken
+
+    def after_round(self, steps: int, gap: float) -> None: ...
+
+
+def solve(
+    gram: Gram, duals: Dual, starts: np.ndarray, goal: Goal, shrinking: bool, is_convex: bool, watcher: Watcher
+) -> Solutions:
     """Solve in place each of the problems that `starts` part.
 
     One that is not convex has many local optima. Solved whole, it takes libsvm's path, and so reaches the same one.
     """
     sizes, steps = np.diff(starts), np.zeros(len(starts) - 1, np.int64)
+    if watcher.has_stopped:
+        return _solutions(duals, starts, goal, steps)
     is_alone = is_convex and len(sizes) < _FEWEST_IN_A_BATCH
     if sizes.max() > min(gram.capacity, 2 * _NEW_VARIABLES if is_alone else gram.capacity):
         if len(sizes) > 1 and sizes.max() <= gram.brief_capacity:  # most pairs of many classes are far apart
             gram.descend(duals, starts, goal._replace(most_steps=min(_BRIEF_STEPS, goal.most_steps)), steps)
         for k in range(len(sizes)):
             dual = _part(duals, slice(starts[k], starts[k + 1]))
-            _solve_in_rounds(gram, dual, goal, shrinking, steps[k : k + 1])
+            _solve_in_rounds(gram, dual, goal, shrinking, steps[k : k + 1], watcher)
         return _solutions(duals, starts, goal, steps)
     while True:
         before = steps.copy()
         gram.descend(duals, starts, goal, steps)
         found = _solutions(duals, starts, goal, steps)
-        if not np.any((found.gaps >= goal.gap) & (steps > before)):
+        watcher.after_round(int(steps.sum()), found.gaps.max())
+        if watcher.has_stopped or not np.any((found.gaps >= goal.gap) & (steps > before)):
             return found
 
 
-def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps: np.ndarray) -> None:
+def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps: np.ndarray, watcher: Watcher) -> None:
     while True:
         rises, falls = _slopes(dual, goal.epsilon)
         top, bottom, before = rises.max(), falls.min(), steps.item()
-        if not top - bottom >= goal.gap or before >= goal.most_steps:
+        if not top - bottom >= goal.gap or before >= goal.most_steps or watcher.has_stopped:
             return
         chosen = (rises >= bottom) | (falls <= top)  # the others can take no part in a step, as things stand
         if shrinking and _NEW_VARIABLES < np.count_nonzero(chosen) < _SHARE_WORTH_SHRINKING * len(chosen):
             part = _part(dual, chosen)
-            _solve_in_rounds(gram, part, goal, shrinking, steps)
+            _solve_in_rounds(gram, part, goal, shrinking, steps, watcher)
         else:
             chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * _GOLDEN_RATIO % 1)
             part = _part(dual, chosen)
             gram.descend(part, np.array([0, len(part.rows)]), goal._replace(gap=max(gap, goal.gap)), steps)
+            watcher.after_round(steps.item(), top - bottom)
         if steps.item() == before:
             return
         changes = part.coefs - dual.coefs[chosen]

@@ -1,5 +1,6 @@
 """Drop-in replacements for `sklearn.tree`."""
 
+from fastml._runtime.mirror import mirror
 from fastml.tree._estimators import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -8,3 +9,6 @@ from fastml.tree._estimators import (
 )
 
 __all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"]
+
+
+mirror(__name__)

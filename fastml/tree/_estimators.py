@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import tree as stock
 from sklearn.base import clone, is_classifier
+from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,7 +20,7 @@ _PARAMETERS = f"{GROWTH_PARAMETERS} splitter"
 
 
 @accelerates_class(stock.DecisionTreeClassifier, _PARAMETERS)
-class DecisionTreeClassifier(stock.DecisionTreeClassifier):
+class DecisionTreeClassifier(stock.DecisionTreeClassifier, CallbackSupportMixin):
     """scikit-learn's tree, node for node unless weights are fractional."""
 
     @fit_context(prefer_skip_nested_validation=True)
@@ -66,7 +67,7 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier):
 
 
 @accelerates_class(stock.DecisionTreeRegressor, _PARAMETERS)
-class DecisionTreeRegressor(stock.DecisionTreeRegressor):
+class DecisionTreeRegressor(stock.DecisionTreeRegressor, CallbackSupportMixin):
     """scikit-learn's tree, whatever the unit or offset of the target."""
 
     fit = DecisionTreeClassifier.fit

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -15,6 +15,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from fastml import _backends, _sklearn
 from fastml._arrays import Matrix
 from fastml._backends import Grower, GrownTree, Order, Rules
+from fastml._progress import Progress
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
@@ -52,13 +53,21 @@ class Training:
     def __init__(self, X: Matrix, y: np.ndarray, classes: list[np.ndarray] | None, splitter: str, n_trees: int) -> None:
         self.X, self.y, self._classes = X, y, classes
         self._n_classes = np.array([1] * len(y) if classes is None else [len(each) for each in classes], np.intp)
-        self.backend = _backends.trees(device_for(n_trees * X.size, X))
-        table = self.backend.prepare(X, random_splits=splitter == "random")
-        self.precise, self.trees_at_once = table.precise_features(), table.trees_at_once()
-        self.growers = Growers(partial(self.backend.grower, table, y, int(self._n_classes.max()), _sklearn.NODE))
+        self._splitter, self._n_trees = splitter, n_trees
 
-    def grow(self, plans: Sequence[Plan], on_pause: Callable[[], None] = lambda: None) -> None:
-        """Up to `trees_at_once`. `on_pause` is called several times a second, and may raise."""
+    def encode(self) -> Self:
+        """Once, in the process that will grow the trees."""
+        self.backend = _backends.trees(device_for(self._n_trees * self.X.size, self.X))
+        table = self.backend.prepare(self.X, random_splits=self._splitter == "random")
+        self.precise, self.trees_at_once = table.precise_features(), table.trees_at_once()
+        self.growers = Growers(partial(self.backend.grower, table, self.y, int(self._n_classes.max()), _sklearn.NODE))
+        return self
+
+    def grow(self, plans: Sequence[Plan], on_pause: Callable[[], Any] = lambda: None) -> list[Plan]:
+        """Up to `trees_at_once`, which come back without their weights.
+
+        `on_pause` is called several times a second, and may raise.
+        """
         orders, alpha = list(map(self._order, plans)), plans[0].tree.ccp_alpha
 
         def grow_with(grower: Grower) -> list[GrownTree]:
@@ -71,6 +80,7 @@ class Training:
                 self._store(plan.tree, order.features, order.rules, grown.pop(0))
 
         self.growers.lend(grow_with, copy_out)
+        return [plan._replace(weights=None) for plan in plans]
 
     def _order(self, plan: Plan) -> Order:
         tree, weights, features, state = (
@@ -105,9 +115,10 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
             raise ValueError(f"Number of labels={len(targets)} does not match number of samples={len(rows)}")
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
-            training = Training(rows, encoded, classes, tree.splitter, n_trees=1)
-            training.growers.expect(1)
-            training.grow([Plan(tree, weights)])
+            with Progress.of_fit(tree, None, X=X, y=y) as progress:
+                training = Training(rows, encoded, classes, tree.splitter, n_trees=1).encode()
+                training.growers.expect(1)
+                training.grow([Plan(tree, weights)], partial(progress.tick, "nodes"))
             return tree
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
     tree._precise_features = None

@@ -48,7 +48,7 @@ def test_import_compiles_nothing_and_changes_no_numba_setting(run_python, tmp_pa
         with install_recorder("numba:run_pass") as recorder:
             import fastml
             for module in pkgutil.walk_packages(fastml.__path__, "fastml."):
-                if not module.name.startswith(("fastml.__main__", "fastml._cuda.", "fastml._cli.warmup_gpu")):
+                if not any(extra in module.name for extra in ("__main__", "_cuda.", "_dask.", "warmup_gpu")):
                     importlib.import_module(module.name)
         print(len(recorder.buffer), all(getattr(numba.config, name) == value for name, value in settings.items()))
     """

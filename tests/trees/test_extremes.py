@@ -17,10 +17,11 @@ from sklearn.base import clone
 
 import fastml
 from fastml import ensemble, tree
+from tests.parity import own_names
 from tests.trees.cases import assert_same_answers, assert_same_tree
 
-PATHS = [f"tree.{name}" for name in tree.__all__]
-PATHS += [f"ensemble.{name}" for name in ensemble.__all__ if not name.startswith(("Voting", "Stacking"))]
+PATHS = [f"tree.{name}" for name in own_names(tree)]
+PATHS += [f"ensemble.{name}" for name in own_names(ensemble) if not name.startswith(("Voting", "Stacking"))]
 every_kind = pytest.mark.parametrize("path", PATHS)
 X = np.random.default_rng(0).normal(size=(90, 3))
 y = np.digitize(X[:, 0] + X[:, 1], [-1, 1])

@@ -13,9 +13,10 @@ from sklearn.inspection import partial_dependence
 
 import fastml
 from fastml import ensemble, tree
+from tests.parity import own_names
 from tests.trees.cases import assert_same_tree
 
-MODELS = [getattr(tree, name)(random_state=0) for name in tree.__all__] + [
+MODELS = [getattr(tree, name)(random_state=0) for name in own_names(tree)] + [
     getattr(ensemble, family + kind)(n_estimators=4, random_state=0, **options)
     for kind in ("Classifier", "Regressor")
     for family, options in {

@@ -12,6 +12,7 @@ from fastml._cpu.logistic.lasso import lasso
 from fastml._cpu.logistic.layout import SPARSE_ENTRY_COST, dense_layout, padded, sparse_layout, tiled_width
 from fastml._cpu.logistic.loss import ROWS_PER_BLOCK, link_for, merge, sweep
 from fastml._cpu.logistic.rows import Dense, Rows
+from fastml._cpu.passes import typical_row
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import aligned_empty
 from fastml._runtime.tasks import count_chunks
@@ -26,9 +27,22 @@ _MOST_GRAM_VALUES = 1 << 22  # in partial sums
 
 class Examples:
     def __init__(
-        self, X: Any, labels: np.ndarray, weights: np.ndarray, n_scores: int, constant: float, may_centre: bool
+        self,
+        X: Any,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_scores: int,
+        constant: float,
+        may_centre: bool,
+        centre: np.ndarray | None = None,
     ) -> None:
-        layout = (dense_layout if isinstance(X, np.ndarray) else sparse_layout)(X, n_scores, constant, may_centre)
+        """A `centre` can be given for dense rows that are part of a larger whole."""
+        if isinstance(X, np.ndarray):
+            if centre is None:
+                centre = typical_row(X) if may_centre else np.zeros(X.shape[1])
+            layout = dense_layout(X, n_scores, constant, centre)
+        else:
+            layout = sparse_layout(X, n_scores, constant, may_centre)
         self._layout, self._link = layout, link_for(labels, weights, n_scores)
         self._labels, self._weights, self._size, self._n_scores = labels, weights, X.shape[1] + 1, n_scores
         self.centre, self.row_cost = layout.centre, layout.row_cost

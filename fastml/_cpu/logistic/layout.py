@@ -37,8 +37,8 @@ def tiled_width(size: int) -> int:
     return padded(max(padded(size, ROWS), padded(size, LANES_64)), 8) | 8
 
 
-def dense_layout(X: np.ndarray, n_scores: int, constant: float, may_centre: bool) -> Layout:
-    centre, size = typical_row(X) if may_centre else np.zeros(X.shape[1]), X.shape[1] + 1
+def dense_layout(X: np.ndarray, n_scores: int, constant: float, centre: np.ndarray) -> Layout:
+    size = X.shape[1] + 1
     entry_cost = _DENSE_ENTRY_COST + (2 * padded(n_scores, 16) if n_scores > 1 else 0)
     row_cost, width = size * (size / 2 + _DENSE_ENTRY_COST), tiled_width(size)
     shape = (width, padded(n_scores, LANES_64)) if n_scores > 1 else (width,)

@@ -25,7 +25,7 @@ FUNCTIONS = [
     "where",
 ]
 UFUNCS = ["exp", "fmax", "isfinite", "isnan", "maximum", "minimum"]  # besides the operators
-METHODS = ["any", "argsort", "astype", "copy", "cumsum", "diagonal", "max", "min", "reshape", "sum", "take"]
+METHODS = ["any", "argsort", "astype", "clip", "copy", "cumsum", "diagonal", "max", "min", "reshape", "sum", "take"]
 traffic = SimpleNamespace(capacity=1 << 33, in_use=0, fetched=[], sent=[])
 
 

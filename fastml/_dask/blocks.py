@@ -1,0 +1,64 @@
+"""A Dask array's blocks of rows, each with its part of some vectors."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import dask
+import numpy as np
+
+from fastml._arrays import Spread
+from fastml._runtime.threads import limited_to
+from fastml._runtime.workers import as_here
+
+_MERGED_AT_ONCE = 8
+
+
+def as_task(function: Callable) -> Any:
+    """With this process's settings. It takes one thread, as Dask runs a task on each."""
+    return dask.delayed(as_here(functools.partial(_on_one_thread, function)), name=_name_of(function), traverse=False)
+
+
+def _name_of(function: Callable) -> str:
+    return f"fastml-{function.__name__.strip('_')}"
+
+
+def _on_one_thread(function: Callable, /, *arguments: Any) -> Any:
+    with limited_to(1):
+        return function(*arguments)
+
+
+class Blocks:
+    def __init__(self, X: Spread, *vectors: np.ndarray) -> None:
+        ends = np.cumsum(X.array.chunks[0]).tolist()
+        spans = map(slice, [0, *ends], ends)
+        filled = [
+            pair for pair in zip(spans, X.array.to_delayed().ravel(), strict=False) if pair[0].start < pair[0].stop
+        ]
+        self.spans = [span for span, _ in filled]
+        self._arguments = [(rows, *(_sent(vector[span]) for vector in vectors)) for span, rows in filled]
+
+    def each(self, function: Callable, *shared: Any, only: Iterable[int] | None = None) -> tuple:
+        """`function(rows, *vectors, *shared)` for each block, or for those with these numbers."""
+        tasks = self._tasks(function, shared)
+        return dask.compute(*(tasks if only is None else (tasks[number] for number in only)))
+
+    def merged(self, function: Callable, merge: Callable, *shared: Any) -> Any:
+        """The results come together on the workers, two at a time and in the order of the blocks."""
+        tasks, fold = self._tasks(function, shared), dask.delayed(functools.reduce)
+        while len(tasks) > 1:
+            tasks = [
+                fold(merge, tasks[first : first + _MERGED_AT_ONCE]) for first in range(0, len(tasks), _MERGED_AT_ONCE)
+            ]
+        return tasks[0].compute()
+
+    def _tasks(self, function: Callable, shared: tuple) -> list:
+        task, once = as_task(function), [dask.delayed(value, traverse=False) for value in shared]
+        return [task(*arguments, *once) for arguments in self._arguments]
+
+
+def _sent(part: np.ndarray) -> Any:
+    """Once for the whole fit, and as a task, so that the scheduler can send it again if its worker dies."""
+    if (part == part[0]).all():
+        return dask.delayed(np.full)(len(part), part[0])
+    return dask.delayed(np.asarray)(part).persist()

@@ -1,0 +1,103 @@
+"""A count of the calls that reached fastml's kernels, and of those that fell back, in this process and its workers.
+
+Each call adds a line to its process's file in one folder, so a worker needs no way back and can die at any time.
+"""
+
+import contextlib
+import functools
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from fastml._runtime.workers import Context, carry
+
+Function = TypeVar("Function", bound=Callable)
+FAST, UNCOUNTED = "", "the work is the members'"
+
+
+class Outcome(NamedTuple):
+    name: str
+    reason: str  # for falling back, or `FAST`
+
+
+_process_folder: str | None = None
+_task_folder: ContextVar[str | None] = ContextVar("fastml_report_folder", default=None)
+_reasons: ContextVar[list[str] | None] = ContextVar("fastml_reasons", default=None)
+
+
+def reported(function: Function, is_method: bool) -> Function:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        folder = _process_folder or _task_folder.get()
+        if not folder or any(reason != UNCOUNTED for reason in _reasons.get() or ()):  # or within a fallback
+            return function(*args, **kwargs)
+        reasons: list[str] = []
+        token = _reasons.set(reasons)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            _reasons.reset(token)
+        if UNCOUNTED not in reasons:
+            name = f"{type(args[0]).__name__}.{function.__name__}" if is_method else function.__name__
+            _write(folder, Outcome(name, reasons[0] if reasons else FAST))
+        return result
+
+    return call  # type: ignore[return-value]
+
+
+def note(reason: str) -> None:
+    """Why the call in hand is not ours to speed up."""
+    if (reasons := _reasons.get()) is not None:
+        reasons.append(reason)
+
+
+def _write(folder: str, outcome: Outcome) -> None:
+    # A worker on another machine has no such folder.
+    with contextlib.suppress(OSError), Path(folder, str(os.getpid())).open("a", encoding="utf-8") as file:
+        file.write(json.dumps(outcome) + "\n")
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[Counter[Outcome]]:
+    """The counts are filled in as the block ends."""
+    global _process_folder
+    counts, outer = Counter[Outcome](), _process_folder
+    carry(_folder_for_tasks)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as _process_folder:
+        try:
+            yield counts
+        finally:
+            for path in Path(_process_folder).iterdir():
+                with path.open(encoding="utf-8") as lines:
+                    counts.update(Outcome(*json.loads(line)) for line in lines if line.endswith("\n"))
+            _process_folder = outer
+
+
+def _folder_for_tasks() -> Context | None:
+    folder = _process_folder or _task_folder.get()
+    return functools.partial(_recording_in, folder) if folder else None
+
+
+@contextlib.contextmanager
+def _recording_in(folder: str) -> Iterator[None]:
+    carry(_folder_for_tasks)
+    token = _task_folder.set(folder)
+    try:
+        yield
+    finally:
+        _task_folder.reset(token)
+
+
+def as_text(counts: Counter[Outcome]) -> str:
+    fast = [f"{count:9,}  {name}" for (name, reason), count in sorted(counts.items()) if not reason]
+    slow = [f"{count:9,}  {name}, as {reason}" for (name, reason), count in sorted(counts.items()) if reason]
+    parts = [
+        f"Calls that {what}:\n" + "\n".join(lines or ["     none"])
+        for what, lines in (("ran in fastml", fast), ("fell back to scikit-learn", slow))
+    ]
+    return "\n".join(parts)
