@@ -69,9 +69,8 @@ def _search(X, queries, library):
 
 
 def _cluster(X, centres, library):
-    model = find(library, "cluster.KMeans")(
-        n_clusters=len(centres), init=centres, n_init=1, max_iter=gpu_baselines.N_STEPS, tol=0
-    )
+    options = {"init": centres, "n_init": 1, "max_iter": gpu_baselines.N_STEPS, "tol": 1e-30}  # cuML refuses 0
+    model = find(library, "cluster.KMeans")(n_clusters=len(centres), **options)
     return model.fit(X).inertia_ / len(X)
 
 
@@ -118,31 +117,40 @@ def _timed(job, warms_up=True):
     return statistics.median(times), score
 
 
+def _timed_rivals(rivals):
+    """One that fails is named, and the others go on."""
+    timed = {}
+    for name, job in rivals.items():
+        try:
+            timed[name] = _timed(job)
+        except Exception as error:
+            print(f"{name} failed: {error!r}", file=sys.stderr)
+    return timed
+
+
 def time_families(shrink):
     import fastml
 
     fastml.set_config(device="cuda")
-    arrays, has_cuml, misses = gpu_baselines.array_library(), gpu_baselines.has_cuml(), []
+    arrays, has_cuml, misses = gpu_baselines.array_library(), gpu_baselines.load_cuml(), []
     print(_ROW.format("", "scikit-learn", "fastml", "speed-up", "baseline", "speed-up", "scores, in that order"))
     for name, X, job, is_in_cuml, by_arrays in _families(shrink):
         rivals = {"cuML": partial(job, "cuml")} if has_cuml and is_in_cuml else {}
         rivals |= {arrays.name: partial(by_arrays, arrays)} if by_arrays else {}
-        (ours, our_score), (stock, stock_score) = _timed(partial(job, "fastml")), _timed(partial(job, "sklearn"), False)
-        timed = {rival: _timed(work) for rival, work in rivals.items()}
-        baseline, scores = ("-", "-"), [stock_score, our_score]
+        ours, our_score = _timed(partial(job, "fastml"))
+        stock, stock_score = _timed(partial(job, "sklearn"), warms_up=False)
+        timed, baseline, scores = _timed_rivals(rivals), ("-", "-"), [stock_score, our_score]
         if best := min(timed, key=timed.get, default=None):
-            baseline, scores = (
-                (f"{best} {timed[best][0]:.3f} s", f"{timed[best][0] / ours:.1f}x"),
-                [*scores, timed[best][1]],
-            )
-        sized, times = (
-            f"{name}, {len(X):,} x {X.shape[1]:,}",
-            (f"{stock:.3f} s", f"{ours:.3f} s", f"{stock / ours:.1f}x"),
-        )
+            seconds, score = timed[best]
+            baseline, scores = (f"{best} {seconds:.3f} s", f"{seconds / ours:.1f}x"), [*scores, score]
+        sized = f"{name}, {len(X):,} x {X.shape[1]:,}"
+        times = f"{stock:.3f} s", f"{ours:.3f} s", f"{stock / ours:.1f}x"
         print(_ROW.format(sized, *times, *baseline, " ".join(f"{score:.6g}" for score in scores)), flush=True)
         if stock < _OVER_SKLEARN * ours:
             misses.append(f"{name} under {_OVER_SKLEARN}x scikit-learn")
-        if name in ("neighbours", "k-means") and timed.get("PyTorch", [np.inf])[0] < _OVER_PYTORCH * ours:
+        if name in ("neighbours", "k-means") and "PyTorch" not in timed:
+            misses.append(f"{name} not timed beside PyTorch")
+        elif name in ("neighbours", "k-means") and timed["PyTorch"][0] < _OVER_PYTORCH * ours:
             misses.append(f"{name} under {_OVER_PYTORCH}x PyTorch")
     return f"done ({'; '.join(misses) or 'every aim is met'})"
 

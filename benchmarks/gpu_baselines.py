@@ -1,5 +1,6 @@
 """Neighbours, k-means and the Fréchet distance as a careful user would write them with PyTorch or CuPy."""
 
+from importlib import import_module
 from importlib.util import find_spec
 
 N_STEPS = 20
@@ -39,7 +40,7 @@ class CuPy:
         return ((X * X).sum(1)[:, None] - 2 * X @ Y.T + (Y * Y).sum(1)).clip(0) ** 0.5
 
     def smallest(self, distances, k):
-        return self.xp.partition(distances, k, axis=1)[:, :k]
+        return self.xp.partition(distances, k, axis=1)[:, :k].copy()  # a view would keep the whole block
 
     def sums(self, X, labels, like):
         totals = self.xp.zeros_like(like)
@@ -47,8 +48,16 @@ class CuPy:
         return totals
 
 
-def has_cuml():
-    return find_spec("cuml") is not None
+def load_cuml():
+    """Return whether it is there. Its import takes CuPy's memory pool away, which would slow all that uses CuPy."""
+    if find_spec("cuml") is None:
+        return False
+    import cupy
+
+    allocator = cupy.cuda.get_allocator()
+    import_module("cuml")
+    cupy.cuda.set_allocator(allocator)
+    return True
 
 
 def array_library():
@@ -72,7 +81,8 @@ def cluster(X, centres, library):
     for step in range(N_STEPS + 1):
         labels = xp.concatenate([block.argmin(1) for block in _in_blocks(library, X, centres)])
         if step < N_STEPS:
-            centres = library.sums(X, labels, centres) / xp.bincount(labels, minlength=len(centres)).clip(1)[:, None]
+            counts = xp.asarray(xp.bincount(labels, minlength=len(centres)).clip(1), dtype=X.dtype)
+            centres = library.sums(X, labels, centres) / counts[:, None]
     return ((X - centres[labels]) ** 2).sum(1).mean()
 
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from fastml._cpu import passes
 
+_VALUES_PER_SLAB = 1 << 24
+
 
 class Elsewhere:
     """A C-ordered float matrix that is not in this process's memory.
@@ -131,8 +133,12 @@ def column_means(X: Matrix) -> np.ndarray:
 
 
 def weighted_column_sums(X: Matrix, weights: np.ndarray) -> np.ndarray:
-    if isinstance(X, Elsewhere):
-        return on_host((X.array * beside(X.array, weights)[:, None]).sum(axis=0))
+    if isinstance(X, Resident):  # a slab at a time, as the products are float64
+        height = _VALUES_PER_SLAB // X.shape[1] + 1
+        slabs = (slice(first, first + height) for first in range(0, len(X), height))
+        return on_host(sum((X.array[slab] * beside(X.array, weights[slab])[:, None]).sum(axis=0) for slab in slabs))
+    if isinstance(X, Spread):
+        return on_host((X.array * weights[:, None]).sum(axis=0))
     return np.einsum("i,ij->j", weights, X)
 
 

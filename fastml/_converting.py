@@ -3,7 +3,7 @@
 import io
 import pickle
 from types import BuiltinFunctionType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn import cluster, neighbors, svm
@@ -45,7 +45,7 @@ class _Converter(pickle.Pickler):
         if not isinstance(value, BaseEstimator) or not isinstance(value, tuple(STOCK_CLASS.values())):
             return NotImplemented
         stock = _stock_version(type(value))
-        state = dict(value.__getstate__())
+        state = dict(cast(dict, value.__getstate__()))
         for name in "_derived", "_precise_features", *([] if hasattr(stock, "set_callbacks") else ["_skl_callbacks"]):
             state.pop(name, None)
         _refuse_rounded_columns(value)

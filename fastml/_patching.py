@@ -4,7 +4,6 @@ No name is rebound, so `isinstance`, pickles, scorers and names that were import
 """
 
 import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -60,13 +59,12 @@ def _patched() -> Iterator[None]:
 def _apply() -> None:
     for module in _MODULES:
         import_module(f"fastml.{module}")
-    from fastml._runtime.fallback import FUNCTION_BODIES, STOCK_CLASS
+    from fastml._runtime.fallback import FUNCTION_BODIES, OWN_MEMBERS, STOCK_CLASS
 
     for ours, stock in STOCK_CLASS.items():
-        for name, member in vars(ours).items():
-            is_method = inspect.isfunction(member) or hasattr(getattr(ours, name, None), "takes_gpu_arrays")
-            if (is_method or isinstance(member, property)) and not name.startswith("__"):
-                _replace(stock, name, _keeping_stock_classes(member) if name == "fit" else member)
+        for name in OWN_MEMBERS[ours]:
+            member = vars(ours)[name]
+            _replace(stock, name, _keeping_stock_classes(member) if name == "fit" else member)
     for cell, body in FUNCTION_BODIES:
         _undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
         cell.cell_contents = body

@@ -17,6 +17,7 @@ from sklearn.tree._tree import TREE_LEAF, Tree
 from sklearn.utils import _align_api_if_sparse as as_configured_sparse
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils._param_validation import validate_params
+from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.metadata_routing import _raise_for_params, process_routing
 from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as refuse_routing
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
@@ -48,9 +49,12 @@ def detached_copy(function: Any) -> tuple[Callable, CellType]:
     """A copy of a public function, and the cell where the function itself keeps its body, within its checks."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
     closure = tuple(CellType(cell.cell_contents) for cell in cells.values())
-    return functools.wraps(function)(FunctionType(function.__code__, function.__globals__, closure=closure)), cells[
-        "func"
-    ]
+    copy = FunctionType(function.__code__, function.__globals__, closure=closure)
+    return functools.wraps(function)(copy), cells["func"]
+
+
+def gives_frames(estimator: Any) -> bool:
+    return hasattr(estimator, "transform") and _get_output_config("transform", estimator)["dense"] != "default"
 
 
 def check_algorithm_and_metric(estimator: Any) -> None:

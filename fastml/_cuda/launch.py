@@ -18,6 +18,7 @@ from fastml._cuda import IS_SIMULATED
 from fastml._cuda.language import MOST_BLOCKS, THREADS, WARP
 from fastml._cuda.memory import Records, xp
 from fastml._runtime.cache import Shelf
+from fastml._runtime.errors import WrongGpuError
 
 _shelf = Shelf("_cuda", "_cpu", "_backends.py")
 
@@ -41,7 +42,8 @@ class Kernel:
             launch(functools.partial(self.body, *_as_numpy(arguments)), n_blocks, THREADS, WARP)
         elif n_blocks:
             words: list = []
-            key = _flatten(arguments, words), xp.cuda.runtime.getDevice()
+            gpu = xp.cuda.runtime.getDevice()
+            key = _flatten(arguments, words, gpu), gpu
             if key not in self.loaded:
                 self.loaded[key] = self._load(key[0])
             self.loaded[key]((n_blocks,), (THREADS,), tuple(words))
@@ -78,10 +80,10 @@ class Kernel:
         return bytes(Linker(ptx, options=LinkerOptions(arch=f"sm_{capability}")).link("cubin").code)
 
 
-def _flatten(value: Any, words: list) -> Any:
+def _flatten(value: Any, words: list, gpu: int) -> Any:
     """List the value's fields as a kernel's parameters, and return a key to its type."""
     if isinstance(value, tuple):
-        return type(value), *(_flatten(part, words) for part in value)
+        return type(value), *(_flatten(part, words, gpu) for part in value)
     if isinstance(value, int | np.integer | np.bool_):
         words.append(int(value))
         return int
@@ -91,6 +93,8 @@ def _flatten(value: Any, words: list) -> Any:
     array, dtype, shape = value.bytes if isinstance(value, Records) else value, value.dtype, value.shape
     if not (isinstance(array, xp.ndarray) and array.flags.c_contiguous):
         raise TypeError("A kernel takes only C-ordered arrays that are on the GPU.")
+    if array.size and array.device.id != gpu:
+        raise WrongGpuError(array.device.id, gpu)
     strides = [dtype.itemsize]
     for size in shape[:0:-1]:
         strides.insert(0, strides[0] * size)

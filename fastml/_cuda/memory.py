@@ -19,9 +19,14 @@ def upload(values: Any, dtype: Any = None) -> Array:
     """C-ordered, on the GPU. What is there already may come back as it is."""
     if isinstance(values, Resident):
         values = values.array
-    if isinstance(values, np.ndarray):
-        return xp.array(np.ascontiguousarray(values, dtype))
-    return xp.ascontiguousarray(values, dtype)
+    if not isinstance(values, np.ndarray):
+        return xp.ascontiguousarray(values, dtype)
+    values = np.ascontiguousarray(values, dtype)
+    if IS_SIMULATED:
+        return values.copy()
+    array = xp.empty(values.shape, values.dtype.newbyteorder("="))
+    array.set(values.astype(array.dtype, copy=False))  # `cupy.array` would pin a second copy on the host, and keep it
+    return array
 
 
 def download(array: Array) -> np.ndarray:

@@ -14,8 +14,11 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from fastml._arrays import Resident, is_dask_matrix, unwrapped
+from fastml._cuda import what_is_missing
 from fastml._runtime.config import get_config
 from fastml._runtime.devices import require_gpu
+from fastml._runtime.errors import WrongGpuError
+from fastml._sklearn import gives_frames
 
 Function = TypeVar("Function", bound=Callable)
 MATRICES = frozenset({"X", "Y", "a", "b", "features"})  # the parameters that hold rows
@@ -33,11 +36,12 @@ def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) ->
                 break
         else:
             return function(*args, **kwargs)
+        staying = frozenset() if names[0] == "self" and _runs_others_code(args[0]) else matrices
         seen: dict[tuple, Any] = {}
 
         def taken(name: str, value: Any) -> Any:
-            key = id(value), name in matrices  # `Y is X` must still hold
-            return seen[key] if key in seen else seen.setdefault(key, _take(value, name in matrices))
+            key = id(value), name in staying  # `Y is X` must still hold
+            return seen[key] if key in seen else seen.setdefault(key, _take(value, name in staying))
 
         positional = map(taken, names + [""] * len(args), args)
         return _in_kind(function(*positional, **{name: taken(name, value) for name, value in kwargs.items()}), given)
@@ -52,10 +56,26 @@ def open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
         takes_rows = not name.startswith("_") and "X" in inspect.signature(method).parameters
         if takes_rows and not hasattr(method, "takes_gpu_arrays"):
             declared = inspect.getattr_static(ours, name)
-            opened = takes_gpu_arrays(_by_blocks(method) if name in _ROW_BY_ROW else method, matrices)
+            body = method if name in vars(ours) else _inherited(ours, name, method)
+            opened = takes_gpu_arrays(_by_blocks(body) if name in _ROW_BY_ROW else body, matrices)
             if declared is not method:  # it exists only on some models
                 opened = available_if(functools.partial(declared.__get__, owner=ours))(opened)
             setattr(ours, name, opened)
+
+
+def _inherited(ours: Any, name: str, method: Callable) -> Callable:
+    """It is looked up at each call, as a subclass may put another class's version next in line."""
+
+    @functools.wraps(method)
+    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(super(ours, model), name)(*args, **kwargs)
+
+    return call
+
+
+def _runs_others_code(model: Any) -> bool:
+    """A subclass's methods and a data frame's constructor must be given NumPy's arrays."""
+    return not type(model).__module__.startswith(("fastml.", "sklearn.")) or gives_frames(model)
 
 
 def _by_blocks(method: Callable) -> Callable:
@@ -80,13 +100,23 @@ def _is_tensor(value: Any) -> bool:
 
 
 def _is_on_gpu(value: Any) -> bool:
-    return hasattr(type(value), "__cuda_array_interface__") and getattr(value, "is_cuda", True)
+    """JAX and PyTorch have one class for every device, so only the array itself can say."""
+    if not hasattr(type(value), "__cuda_array_interface__"):
+        return False
+    return value.is_cuda if _is_tensor(value) else hasattr(value, "__cuda_array_interface__")
+
+
+def from_gpu(value: Any) -> Any:
+    """For an array that comes as a parameter. Anything else is left as it is."""
+    return _take(value, may_stay=False)
 
 
 def _take(value: Any, may_stay: bool) -> Any:
     if not _is_on_gpu(value):
         return value
-    stays = may_stay and get_config()["device"] != "cpu" and len(value.shape) == 2 and all(value.shape)
+    device = get_config()["device"]
+    has_kernels = device == "cuda" or (device == "auto" and not what_is_missing())
+    stays = may_stay and has_kernels and len(value.shape) == 2 and all(value.shape)
     if _is_tensor(value):
         value = value.detach()
         if value.is_floating_point() and value.element_size() < 4:  # NumPy has no bfloat16
@@ -101,15 +131,14 @@ def _take(value: Any, may_stay: bool) -> Any:
     if not stays or array.dtype.kind not in "biuf":
         return array.get()
     if array.device.id != (current := cupy.cuda.runtime.getDevice()):
-        raise ValueError(
-            f"The array is on GPU {array.device.id}, but the current one is {current}. "
-            f"Move it, or make the call within `with cupy.cuda.Device({array.device.id}):`."
-        )
+        raise WrongGpuError(array.device.id, current)
     return Resident(cupy.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64))
 
 
 def _in_kind(result: Any, given: Any) -> Any:
     """What a GPU cannot hold, such as labels that are text or a sparse graph, stays as it is."""
+    if _is_tensor(given) and "cupy" in sys.modules and not what_is_missing():
+        sys.modules["cupy"].cuda.get_current_stream().synchronize()  # PyTorch may reuse the input on another stream
     if type(result) in (tuple, list):
         return type(result)(_in_kind(part, given) for part in result)
     if inspect.isgenerator(result):

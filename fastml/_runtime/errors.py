@@ -7,3 +7,14 @@ class FallbackError(RuntimeError):
 
 class NoGpuError(RuntimeError):
     """A GPU has been asked for, and none can be used."""
+
+
+class WrongGpuError(ValueError):
+    """An array, or what a model keeps of one, is not on the current GPU."""
+
+    def __str__(self) -> str:
+        its, current = self.args
+        return (
+            f"The data are on GPU {its}, but the current one is {current}. "
+            f"Move them, or make the call within `with cupy.cuda.Device({its}):`."
+        )

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from types import CellType
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from fastml._arrays import Elsewhere
 from fastml._runtime import report
 from fastml._runtime.boundary import MATRICES, open_to_gpu_arrays, takes_gpu_arrays
 from fastml._runtime.config import get_config
@@ -26,6 +29,7 @@ class Replacement(NamedTuple):
 # By qualified name, such as "KMeans.fit" or "pairwise_distances".
 ACCELERATED: dict[str, Replacement] = {}
 STOCK_CLASS: dict[type, type] = {}  # for each of ours
+OWN_MEMBERS: dict[type, list[str]] = {}  # the public methods and properties that each of ours does not inherit
 FUNCTION_BODIES: list[tuple[CellType, Callable]] = []  # where scikit-learn keeps each of its own, and ours
 # For each stock class, the defaults of parameters that a newer scikit-learn has added.
 _UNKNOWN_PARAMETERS: dict[type, dict[str, Any]] = {}
@@ -49,6 +53,7 @@ def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bo
 
     def register(ours: Class) -> Class:
         own = [name for name, method in vars(ours).items() if inspect.isfunction(method) and not name.startswith("_")]
+        OWN_MEMBERS[ours] = own + [name for name, member in vars(ours).items() if isinstance(member, property)]
         for name in own:
             method = vars(ours)[name]
             method.__doc__ = method.__doc__ or getattr(stock, name).__doc__
@@ -104,7 +109,16 @@ def original_function(name: str, reason: str) -> Callable:
         raise FallbackError(f'{name} needs scikit-learn, as {reason}, and fallback is set to "raise".')
     report.note(reason)
     logger.info("%s runs in scikit-learn, as %s.", name, reason)
-    return ACCELERATED[name].original
+    return _on_host_arrays(ACCELERATED[name].original)
+
+
+def _on_host_arrays(function: Callable) -> Callable:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        copies = {id(each): np.asarray(each) for each in (*args, *kwargs.values()) if isinstance(each, Elsewhere)}
+        named = {name: copies.get(id(each), each) for name, each in kwargs.items()}
+        return function(*(copies.get(id(each), each) for each in args), **named)
+
+    return call
 
 
 def error_or_fallback(name: str, *args: Any, **kwargs: Any) -> Any:

@@ -15,6 +15,7 @@ from fastml._arrays import is_dask_matrix, spread
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
+from fastml._runtime.boundary import from_gpu
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
 from fastml._runtime.warning import warn
@@ -136,7 +137,7 @@ def _first_centres(
 
 
 def _checked_centres(centres: Any, X: np.ndarray, n_clusters: int) -> np.ndarray:
-    centres = check_array(centres, dtype=result_dtype(X))
+    centres = check_array(from_gpu(centres), dtype=result_dtype(X))
     mismatch = f"The shape of the initial centers {centres.shape} does not match the number of"
     if len(centres) != n_clusters:
         raise ValueError(f"{mismatch} clusters {n_clusters}.")

@@ -27,10 +27,11 @@ def fetch(array):
 
 @pytest.fixture
 def _no_trip(monkeypatch):
-    def refuse(*args, **kwargs):
-        raise AssertionError("the rows went through the host")
+    def few_rows_only(rows, *args, **kwargs):
+        assert len(rows) <= 64, "the rows went through the host"
+        return fetch(rows.array)
 
-    monkeypatch.setattr(Resident, "__array__", lambda self, *a, **k: refuse() if len(self) > 64 else fetch(self.array))
+    monkeypatch.setattr(Resident, "__array__", few_rows_only)
 
 
 @pytest.mark.parametrize("prototype", PROTOTYPES, ids=lambda model: type(model).__name__)
@@ -118,6 +119,33 @@ def test_a_call_that_falls_back():
 
 
 @pytest.mark.launches_nothing
+def test_a_callable_kernel_is_shown_numpys_arrays():
+    with fastml.config_context(fallback="log"):
+        model = svm.SVC(kernel=lambda a, b: a @ b.T).fit(xp.asarray(X), y)
+        assert_array_equal(fetch(model.predict(xp.asarray(X))), model.predict(X))
+
+
+def test_a_subclass_and_a_frame_get_numpys_arrays():
+    class Doubling(neighbors.KNeighborsRegressor):
+        def predict(self, X):
+            return super().predict(X * 2)
+
+    model = Doubling().fit(X, y)
+    assert model.score(xp.asarray(X), y) == model.score(X, y)
+    model = cluster.KMeans(3, init=xp.asarray(X[:3])).set_output(transform="pandas").fit(xp.asarray(X))
+    assert model.transform(xp.asarray(X)).equals(model.transform(X))
+
+
+@emulated_only
+def test_an_index_on_another_gpu_is_refused(monkeypatch):
+    model = neighbors.NearestNeighbors().fit(X)
+    model.kneighbors(X)
+    monkeypatch.setattr(xp.cuda.runtime, "getDevice", lambda: 1)
+    with pytest.raises(ValueError, match="on GPU 0, but the current one is 1"):
+        model.kneighbors(X)
+
+
+@pytest.mark.launches_nothing
 @pytest.mark.parametrize("make", [neighbors.KNeighborsRegressor, cluster.KMeans, tree.DecisionTreeRegressor, svm.SVR])
 @pytest.mark.parametrize(
     "bad", [X * np.inf, X[:, 0], X[:0], X[:, :, None], X + 1j, X[:5]], ids=lambda bad: str(bad.shape)
@@ -192,3 +220,14 @@ def test_nothing_as_long_as_the_data_crosses_in_a_step(make, rng):
         crossings.append([shape for shape in xp.traffic.sent + xp.traffic.fetched if 777 in shape])
     assert crossings[0] == crossings[1]
     assert crossings[0].count(rows.shape) == 1
+
+
+@emulated_only
+@pytest.mark.parametrize("prototype", PROTOTYPES, ids=lambda model: type(model).__name__)
+def test_the_host_never_fetches_all_the_rows(prototype, rng):
+    rows = rng.normal(size=(2500, 7))
+    held = xp.asarray(rows)
+    xp.traffic.fetched.clear()
+    model = clone(prototype).fit(held, (rows[:, 0] > 0) * 1)
+    (getattr(model, "predict", None) or model.kneighbors)(held)
+    assert rows.shape not in xp.traffic.fetched

@@ -3,9 +3,16 @@
 import ast
 import collections
 import dis
+import sys
 from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn import neighbors as stock
 
 import fastml
+from fastml import neighbors
 
 FIT = """
     import sys
@@ -38,6 +45,49 @@ def test_the_default_imports_nothing_of_cudas(run_python):
         print(fastml.get_config()["device"], [m for m in sys.modules if m.startswith(("cupy", "fastml._cuda."))])
     """
     assert run_python(script, FASTML_DEVICE="") == "cpu []"
+
+
+class OnTheHost:
+    """As JAX has it: the class has the attribute, and an array on the CPU refuses it."""
+
+    @property
+    def __cuda_array_interface__(self):
+        raise AttributeError("only for GPU buffers")
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([[0.0], [3.0]], dtype)
+
+
+class Tensor:
+    is_cuda, shape, device, __cuda_array_interface__ = True, (2, 1), "cuda:0", None
+
+    def detach(self):
+        return self
+
+    def is_floating_point(self):
+        return False
+
+    def cpu(self):
+        return SimpleNamespace(numpy=OnTheHost().__array__)
+
+
+@pytest.mark.on_cpu
+@pytest.mark.parametrize("kind", [OnTheHost, Tensor])
+def test_arrays_that_need_no_cupy(kind, monkeypatch):
+    monkeypatch.setattr("fastml._runtime.boundary.what_is_missing", lambda: "CuPy cannot be found")
+    with fastml.config_context(device="auto"):
+        assert neighbors.KNeighborsRegressor(1).fit(kind(), [5, 6]).predict([[2]]) == [6]
+
+
+def test_an_inherited_method_hides_no_later_class():
+    class Generous(stock.KNeighborsRegressor):
+        def score(self, X, y):
+            return super().score(X, y) + 1
+
+    class Both(neighbors.KNeighborsRegressor, Generous):
+        pass
+
+    assert Both(1).fit([[0], [1]], [0, 1]).score([[0], [1]], [0, 1]) == 2
 
 
 def _calls(tree):
@@ -75,6 +125,7 @@ def copied_meetings(sources):
     return copied
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="an older Python copies no call")
 def test_python_copies_no_barrier_into_the_arms_of_a_branch():
     """Threads that take different arms would wait at different barriers."""
     sources = [path.read_text("utf-8") for path in Path(fastml.__file__).parent.glob("_cuda/**/*.py")]

@@ -98,7 +98,8 @@ def _order_rows(
     if is_presorted:
         meet(team)
         return False, n_missing
-    return sort(team, entries, spare, 1 if rules.random_splits else int(column.n_bits)), n_missing
+    n_bits = int(column.n_bits) - (int(column.n_bits) - 1) * int(rules.random_splits)  # 1 for those, with no branch
+    return sort(team, entries, spare, n_bits), n_missing
 
 
 @device

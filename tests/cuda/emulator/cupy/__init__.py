@@ -83,6 +83,11 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         traffic.fetched.append(self.shape)
         return np.array(self._values, order="C")
 
+    def set(self, values):
+        assert (values.shape, values.dtype) == (self.shape, self.dtype)
+        traffic.sent.append(self.shape)
+        self._values[...] = values
+
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
@@ -158,6 +163,7 @@ def get_default_memory_pool():
 cuda = SimpleNamespace(
     Module=_machine.Module,
     Device=lambda: SimpleNamespace(compute_capability="90"),
+    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
     memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
     runtime=SimpleNamespace(
         getDevice=lambda: 0,
