@@ -70,8 +70,12 @@ def spread(X: Any) -> Any:
         return X
     if np.isnan(X.shape).any():  # as from a data frame
         X = X.copy().compute_chunk_sizes()
-    dtype = np.float32 if X.dtype == np.float32 else np.float64
-    return transformed(Spread(X.rechunk({1: -1})), functools.partial(as_dtype, dtype=dtype)) if X.size else X
+    if not X.size:
+        return X
+    X = X.rechunk((tuple(filter(None, X.chunks[0])), -1))  # Dask's own reductions fail on an empty block
+    return transformed(
+        Spread(X), functools.partial(as_dtype, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    )
 
 
 def on_host(array: Any) -> np.ndarray:

@@ -52,6 +52,7 @@ def unknown_metric(name: Any, parameters: dict[str, Any]) -> str:
     """The reason to fall back."""
     shown = [f"{key}={value}" if isinstance(value, Real) else str(key) for key, value in parameters.items()]
     given = f" with {', '.join(shown)}" if shown else ""
+    name = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
     return f"the metric {name!r}{given} has no kernel"
 
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
+from fastml._runtime import report
 from fastml._runtime.workers import Context, carry
 
 _MODULES = "cluster", "ensemble", "linear_model", "metrics", "neighbors", "svm", "tree"
@@ -33,6 +34,7 @@ def _hold(holder: object) -> None:
         if not _holders:
             _apply()
             carry(_patch_for_tasks)
+            carry(report.folder_for_tasks)
         _holders.add(holder)
 
 

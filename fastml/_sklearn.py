@@ -6,6 +6,7 @@ from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.ensemble._bagging import _generate_bagging_indices
@@ -88,9 +89,9 @@ def fitted_targets(estimator: Any) -> np.ndarray:
     return estimator._y
 
 
-def finish_kmeans_fit(estimator: Any) -> None:
-    """Set what `get_feature_names_out` and scikit-learn's own `predict` read."""
-    estimator._n_features_out = len(estimator.cluster_centers_)
+def finish_kmeans_fit(estimator: Any, n_starts: int, tolerance: float) -> None:
+    """Set what scikit-learn's own fit leaves, some of which `get_feature_names_out` and its `predict` read."""
+    estimator._n_features_out, estimator._n_init, estimator._tol = len(estimator.cluster_centers_), n_starts, tolerance
     estimator._n_threads = _openmp_effective_n_threads()
 
 
@@ -174,7 +175,18 @@ def store_svm(
     estimator._probA, estimator._probB, estimator._num_iter = np.empty(0), np.empty(0), steps
 
 
-def svm_state(estimator: Any) -> tuple[float, np.ndarray, np.ndarray]:
+def store_svm_as_sparse(estimator: Any) -> None:
+    """libsvm reads the coefficients' values as a dense table, so every zero is stored."""
+
+    def in_full(table: np.ndarray) -> Any:
+        columns, starts = np.indices(table.shape, np.int32)[1].ravel(), np.arange(len(table) + 1, dtype=np.int32)
+        return as_configured_sparse(csr_array((table.ravel(), columns, starts * table.shape[1]), table.shape))
+
+    estimator.support_vectors_, estimator._sparse = as_configured_sparse(csr_array(estimator.support_vectors_)), True
+    estimator.dual_coef_, estimator._dual_coef_ = in_full(estimator.dual_coef_), in_full(estimator._dual_coef_)
+
+
+def svm_state(estimator: Any) -> tuple[float, Any, np.ndarray]:
     """The gamma, coefficients and intercepts that `store_svm` was given."""
     return estimator._gamma, estimator._dual_coef_, estimator._intercept_
 

@@ -9,7 +9,8 @@ import pytest
 
 import fastml
 
-collect_ignore = ["cuda/emulator" if fastml.get_config()["device"] == "cuda" else "cuda"]
+# These need extras, so they run only when they are named.
+collect_ignore = ["ecosystem", "cuda/emulator" if fastml.get_config()["device"] == "cuda" else "cuda"]
 
 
 @pytest.fixture(autouse=True)

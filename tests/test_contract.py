@@ -258,7 +258,7 @@ EXOTIC = {
     ),
     " is sparse": lambda m: m.ensemble.AdaBoostClassifier(random_state=0).fit(X, y).decision_function(MANY_SPARSE_ROWS),
     "a callable": lambda m: m.svm.SVC(kernel=lambda A, B: A @ B.T).fit(X, y).decision_function(-X),
-    "as the input is sparse": lambda m: m.svm.SVR(kernel="linear").fit(csr_array(X), y).predict(-X),
+    "as the input is sparse": lambda m: m.svm.SVR(kernel="linear", cache_size=1e-4).fit(csr_array(X), y).predict(-X),
     "probability=True": lambda m: m.svm.SVC(probability=True, random_state=0).fit(X, y).predict_proba(X),
     "some weights are": lambda m: m.linear_model.LogisticRegression().fit(X, y, X[:, 0] + 1.5).coef_,
     "not finite": lambda m: m.metrics.pairwise_distances(X * np.inf, metric="chebyshev", ensure_all_finite=False),

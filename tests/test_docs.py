@@ -1,4 +1,5 @@
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,9 @@ EXAMPLES = [
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_an_example_prints_what_it_says(run_python, code):
     assert run_python(code) == code.rpartition("  # ")[2].strip()
+
+
+def test_each_expected_upstream_failure_is_a_known_difference():
+    rows = (ROOT / "docs/differences.md").read_text("utf-8")
+    entries = tomllib.loads((ROOT / "tests/upstream/expected.toml").read_text("utf-8"))["failure"]
+    assert [each for each in entries if "internal" not in each and f"\n| {each['difference']} |" not in rows] == []

@@ -44,7 +44,7 @@ def free_bytes() -> int:
 def require(n_bytes: int, purpose: str) -> None:
     if n_bytes > (free := free_bytes()):
         raise MemoryError(
-            f"{purpose} needs {n_bytes / 1e6:,.1f} MB of the GPU's memory, and {free / 1e6:,.1f} MB are free. "
+            f"{purpose} needs {n_bytes / 1e6:,.2f} MB of the GPU's memory, and {free / 1e6:,.2f} MB are free. "
             'Free some, or set device="cpu".'
         )
 

@@ -31,12 +31,9 @@ def _on_one_thread(function: Callable, /, *arguments: Any) -> Any:
 class Blocks:
     def __init__(self, X: Spread, *vectors: np.ndarray) -> None:
         ends = np.cumsum(X.array.chunks[0]).tolist()
-        spans = map(slice, [0, *ends], ends)
-        filled = [
-            pair for pair in zip(spans, X.array.to_delayed().ravel(), strict=False) if pair[0].start < pair[0].stop
-        ]
-        self.spans = [span for span, _ in filled]
-        self._arguments = [(rows, *(_sent(vector[span]) for vector in vectors)) for span, rows in filled]
+        self.spans, blocks = list(map(slice, [0, *ends], ends)), X.array.to_delayed().ravel()
+        parts = ([_sent(vector[span]) for vector in vectors] for span in self.spans)
+        self._arguments = [(rows, *own) for rows, own in zip(blocks, parts, strict=True)]
 
     def each(self, function: Callable, *shared: Any, only: Iterable[int] | None = None) -> tuple:
         """`function(rows, *vectors, *shared)` for each block, or for those with these numbers."""

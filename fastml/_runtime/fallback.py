@@ -1,5 +1,6 @@
 """The table of what fastml accelerates, and the one way back to scikit-learn's own code."""
 
+import functools
 import inspect
 import logging
 from collections.abc import Callable
@@ -81,22 +82,20 @@ def _stock_class(kind: type) -> type:
     return next(cls for cls in kind.__mro__ if cls in _UNKNOWN_PARAMETERS)
 
 
-def _overridden_hook(kind: type) -> str | None:
-    """A private method of scikit-learn's class."""
-    for cls in kind.__mro__:
-        if not cls.__module__.startswith(("fastml.", "sklearn.", "builtins")):
-            for name in vars(cls):
-                is_private = name.startswith("_") and not name.startswith("__")
-                if is_private and inspect.isfunction(getattr(_stock_class(kind), name, None)):
-                    return name
-    return None
+@functools.cache
+def _hooks(stock: type) -> frozenset[str]:
+    """The private methods of scikit-learn's class."""
+    names = (name for name, _ in inspect.getmembers(stock, inspect.isfunction))
+    return frozenset(name for name in names if name.startswith("_") and not name.startswith("__"))
 
 
 def unknown_extension(estimator: object) -> str | None:
-    """The reason to fall back, if a subclass hooks into code that fastml skips, or a newer parameter is in use."""
-    if hook := _overridden_hook(type(estimator)):
-        return f"a subclass overrides {hook}"
-    for name, default in _UNKNOWN_PARAMETERS[_stock_class(type(estimator))].items():
+    """The reason to fall back, if the user hooks into code that fastml skips, or a newer parameter is in use."""
+    stock, own = _stock_class(type(estimator)), ("fastml.", "sklearn.", "builtins")
+    for owner in estimator, *(cls for cls in type(estimator).__mro__ if not cls.__module__.startswith(own)):
+        if overridden := _hooks(stock).intersection(vars(owner)):
+            return f"{'the model' if owner is estimator else 'a subclass'} overrides {min(overridden)}"
+    for name, default in _UNKNOWN_PARAMETERS[stock].items():
         value = getattr(estimator, name, default)
         if type(value) is not type(default) or value != default:
             return f"the parameter {name} is newer than this fastml"

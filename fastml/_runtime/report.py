@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from fastml._runtime.workers import Context, carry
+from fastml._runtime.workers import Context
 
 Function = TypeVar("Function", bound=Callable)
 FAST, UNCOUNTED = "", "the work is the members'"
@@ -64,10 +64,9 @@ def _write(folder: str, outcome: Outcome) -> None:
 
 @contextlib.contextmanager
 def recording() -> Iterator[Counter[Outcome]]:
-    """The counts are filled in as the block ends."""
+    """The counts are filled in as the block ends. Those of workers are there only under the patch."""
     global _process_folder
     counts, outer = Counter[Outcome](), _process_folder
-    carry(_folder_for_tasks)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as _process_folder:
         try:
             yield counts
@@ -78,14 +77,13 @@ def recording() -> Iterator[Counter[Outcome]]:
             _process_folder = outer
 
 
-def _folder_for_tasks() -> Context | None:
+def folder_for_tasks() -> Context | None:
     folder = _process_folder or _task_folder.get()
     return functools.partial(_recording_in, folder) if folder else None
 
 
 @contextlib.contextmanager
 def _recording_in(folder: str) -> Iterator[None]:
-    carry(_folder_for_tasks)
     token = _task_folder.set(folder)
     try:
         yield

@@ -75,6 +75,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
                     break
             assert best is not None
             _store(self, best, problem)
+            _sklearn.finish_kmeans_fit(self, n_starts, problem.give_squared(float(tolerance)))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -163,7 +164,6 @@ def _store(model: Any, best: Solution, problem: Problem) -> None:
         )
     model.cluster_centers_, model.labels_, model.n_iter_ = best.centres, best.labels, best.n_iter
     model.inertia_ = problem.give_inertia(best.inertia)
-    _sklearn.finish_kmeans_fit(model)
 
 
 def _checked_pair(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -24,9 +24,10 @@ def estimate(model: Any, X: np.ndarray, y: np.ndarray, bags: Iterable[np.ndarray
         grove.walker(rows).add_to(totals, rows, is_out)
         counts += is_out
     if not counts.all():
+        members, estimates = ("estimators", "oob") if features else ("trees", "OOB")  # scikit-learn's two wordings
         warn(
-            "Some inputs do not have OOB scores. This probably means too few trees were used to compute any "
-            "reliable OOB estimates. They are left out of oob_score_.",
+            f"Some inputs do not have OOB scores. This probably means too few {members} were used to compute any "
+            f"reliable {estimates} estimates. They are left out of oob_score_.",
         )
     means = (totals / np.maximum(counts, 1)[:, None]).reshape(len(X), *value_shape)
     if is_classifier(model):

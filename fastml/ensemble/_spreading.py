@@ -1,7 +1,6 @@
-"""Under joblib's Dask backend, an ensemble's trees grow on the cluster. Each has its own seed, so they are the same."""
+"""Under a cluster's joblib backend, such as Dask's, an ensemble's trees grow there, from the same seeds."""
 
 import copy
-import sys
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -11,23 +10,29 @@ import numpy as np
 from fastml._runtime.threads import limited_to
 from fastml.tree._growing import Plan, Training
 
+_LOCAL_BACKENDS = "LokyBackend", "MultiprocessingBackend", "SequentialBackend", "ThreadingBackend"
+
 
 def count_cluster_threads(n_jobs: int | None) -> int:
-    """0 unless that backend is in force. Within one of its tasks the cluster is busy already."""
-    if "distributed" not in sys.modules:
-        return 0
+    """0 unless such a backend is in force. Within one of its tasks the cluster is busy already."""
     backend, _ = joblib.parallel.get_active_backend()
-    is_in_force = type(backend).__name__ == "DaskDistributedBackend" and not backend.nesting_level
-    return joblib.effective_n_jobs(n_jobs) * (n_jobs != 1) if is_in_force else 0
+    is_local = type(backend).__name__ in _LOCAL_BACKENDS or backend.nesting_level or n_jobs == 1
+    return 0 if is_local else joblib.effective_n_jobs(n_jobs)
 
 
 def grow_on_cluster(training: Training, plan: Callable[[int], Plan], seeds: np.ndarray, n_threads: int) -> Generator:
     """Each thread encodes the rows for itself, so it takes all its trees at once."""
     X, bare = np.asarray(training.X), copy.copy(training)
-    bare.X = None  # as an argument of its own, it is sent once to each worker
+    bare.X, backend = None, joblib.parallel.get_active_backend()[0]
+    if hasattr(
+        getattr(backend, "client", None), "scatter"
+    ):  # or Dask would keep every task on the one worker that has it
+        X = backend.client.scatter(X, broadcast=True, hash=False)
     batches = np.array_split(seeds, min(n_threads, len(seeds))) if len(seeds) else []
     tasks = [joblib.delayed(_grow)(X, bare, plan, batch.tolist()) for batch in batches]
-    yield from joblib.Parallel(n_threads, batch_size=1, pre_dispatch="all", return_as="generator")(tasks)
+    can_stream = backend.supports_return_generator
+    run = joblib.Parallel(n_threads, batch_size=1, pre_dispatch="all", return_as="generator" if can_stream else "list")
+    yield from run(tasks)
 
 
 def _grow(X: Any, bare: Training, plan: Callable[[int], Plan], seeds: list[int]) -> list[Plan]:

@@ -45,11 +45,12 @@ class LogisticRegression(stock.LogisticRegression):
             return original_method(self, "fit", reason)(*given, **params)
         X, y = checked_for_fit(self, spread(X), y, accept_sparse="csr", dtype=FLOATS, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
-        _check_classes(self, classes)
         weights = _weights(self, X, y, classes, labels, sample_weight)
         if weights.min() < 0:
             return original_method(self, "fit", "some weights are negative")(*given, **params)
-        penalty, self.classes_ = penalty_of(self, X.shape), classes
+        penalty = penalty_of(self, X.shape)
+        _check_classes(self, classes)
+        self.classes_ = classes
         with Progress.of_fit(self, self.max_iter, X=X, y=y, metadata=metadata[0]) as progress, serial_blas():
             progress.closing = {"metadata": metadata[1]}
             problem = Problem(

@@ -21,7 +21,8 @@ class Problem:
     def __init__(
         self, X: Any, labels: np.ndarray, weights: np.ndarray, n_classes: int, penalty: Penalty, fit_intercept: bool
     ) -> None:
-        self._n_features, self._n_scores, self._dtype = X.shape[1], n_classes if n_classes > 2 else 1, X.dtype
+        self._n_features, self._n_scores = X.shape[1], n_classes if n_classes > 2 else 1
+        self._dtype = X.dtype if penalty.intercept_scaling is None else np.dtype(np.float64)  # as liblinear gives
         if not weights.all():
             X, labels, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
         X, self._columns = _without_empty_columns(X) if issparse(X) else (as_floats(X), slice(None))

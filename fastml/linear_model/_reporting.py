@@ -11,6 +11,14 @@ from fastml.linear_model._objective import Point
 from fastml.linear_model._problem import Problem
 
 _SEPARATED = 1e-6  # a mean loss
+# Users' filters match the start of scikit-learn's warning, which differs with the solver.
+_SAG = "The max_iter was reached which means the coef_ did not converge. The fit"
+_OPENINGS = {
+    "liblinear": "Liblinear failed to converge, increase the number of iterations. The fit",
+    "newton-cholesky": "Newton solver did not converge after {} iterations. The fit",
+    "sag": _SAG,
+    "saga": _SAG,
+}
 
 
 class Reporter(Watcher):
@@ -44,8 +52,9 @@ def warn_if_short(model: Any, outcome: Outcome, is_penalised: bool) -> None:
         cause = f"it {_why(model, outcome)}. Look for huge outliers in X, or penalise more"
     else:
         cause = f"it {_why(model, outcome)}. Increase the number of iterations, or penalise more"
-    message = f"LogisticRegression failed to converge after {outcome.n_iter} iteration(s): {cause}."
-    warn(message, ConvergenceWarning)
+    solver = getattr(model, "solver_", model.solver)
+    opening = _OPENINGS.get(solver, solver).format(outcome.n_iter)
+    warn(f"{opening} failed to converge after {outcome.n_iter} iteration(s): {cause}.", ConvergenceWarning)
 
 
 def _why(model: Any, outcome: Outcome) -> str:

@@ -38,6 +38,7 @@ def roc_auc_score(
     labels: Any = None,
 ) -> Any:
     require(average in _AVERAGES and multi_class in ("raise", "ovr", "ovo"))
+    require(sample_weight is None or np.size(sample_weight))
     require(max_fpr is None or (isinstance(max_fpr, Real) and 0 < max_fpr <= 1))
     y, scores, max_fpr = as_array(y_true), as_floats(y_score), float(max_fpr or 1)
     weights = as_weights(sample_weight, len(y))

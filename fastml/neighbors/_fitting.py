@@ -32,6 +32,11 @@ class _Derived:
 def fit(model: Any, X: Any, y: Any) -> Any:
     model._derived = None
     name, parameters = _effective_metric(model)
+    if isinstance(getattr(X, "_derived", None), _Derived) and (X.effective_metric_, X.effective_metric_params_) == (
+        name,
+        parameters,
+    ):
+        X = _sklearn.fitted_rows(X)  # another such model
     if reason := unknown_extension(model) or _reason_to_fall_back(y if is_sparse(y) else X, name, parameters):
         return original_method(model, "fit", reason)(X, y)
     if is_classifier(model) or is_regressor(model):

@@ -24,7 +24,10 @@ def decide(model: Any, X: np.ndarray, finish: Callable[[np.ndarray], np.ndarray]
 
 def _summer(model: Any, X: Matrix) -> Callable[[np.ndarray], np.ndarray]:
     (gamma, coefs, intercepts), sizes, kind = _sklearn.svm_state(model), model.n_support_, KINDS[model.kernel]
-    vectors, support = np.require(model.support_vectors_, float, ["C", "A"]), model.support_
+    vectors, support = model.support_vectors_, model.support_
+    if _sklearn.was_fitted_on_sparse(model):
+        vectors, coefs = vectors.toarray(), coefs.toarray()
+    vectors = np.require(vectors, float, ["C", "A"])
     shapes = coefs.shape, intercepts.shape, support.shape if kind == PRECOMPUTED else vectors.shape
     n_vectors, features = sizes.sum(), () if kind == PRECOMPUTED else (model.n_features_in_,)
     if sizes.min() < 0 or shapes != (

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn import svm as stock
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import check_random_state
@@ -20,6 +21,7 @@ from fastml.svm._deciding import decide, one_against_rest, winners
 from fastml.svm._fitting import fit_machine
 from fastml.svm._kernels import normals
 from fastml.svm._problems import classify, regress
+from fastml.svm._sparse import is_worth_filling
 
 _SHARED_PARAMETERS = "C kernel degree gamma coef0 shrinking tol cache_size verbose max_iter"
 _STOCK_COEF = stock.SVC.coef_
@@ -44,14 +46,11 @@ class SVC(stock.SVC, CallbackSupportMixin):
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        if (
-            reason := "probability=True is deprecated"
-            if self.probability not in (False, "deprecated")
-            else _exotic(self, X)
-        ):
+        wants_chances = self.probability not in (False, "deprecated")
+        if reason := "probability=True is deprecated" if wants_chances else _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
         check_random_state(self.random_state)
-        X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
+        was_sparse, (X, y) = is_sparse(X), checked_for_fit(self, _filled(X), y, dtype=np.float64, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
         self.class_weight_ = (
             compute_class_weight(self.class_weight, classes=classes, y=y)
@@ -72,12 +71,14 @@ class SVC(stock.SVC, CallbackSupportMixin):
             raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
         with Progress.of_fit(self, None, X=X, y=y) as progress:
             fit_machine(self, X, weights, 1.0, partial(classify, labels, len(classes)), progress)
+        if was_sparse:
+            _sklearn.store_svm_as_sparse(self)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
         if reason := _exotic_query(self, X):
             return original_method(self, "decision_function", reason)(X)
-        X, n_classes = checked_queries(self, X), len(self.classes_)
+        X, n_classes = checked_queries(self, _filled(X)), len(self.classes_)
         if n_classes == 2:
             return decide(self, X, lambda values: -values[0])
         by_class = self.decision_function_shape == "ovr"
@@ -91,7 +92,7 @@ class SVC(stock.SVC, CallbackSupportMixin):
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_.take(self.decision_function(X).argmax(axis=1))
         return self.classes_.take(
-            decide(self, checked_queries(self, X), partial(winners, n_classes=len(self.classes_)))
+            decide(self, checked_queries(self, _filled(X)), partial(winners, n_classes=len(self.classes_)))
         )
 
 
@@ -105,29 +106,37 @@ class SVR(stock.SVR, CallbackSupportMixin):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if reason := _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
-        X, y = checked_for_fit(self, X, y, dtype=np.float64, order="C")
+        was_sparse, (X, y) = is_sparse(X), checked_for_fit(self, _filled(X), y, dtype=np.float64, order="C")
         y = y.astype(np.float64)
         X, weights = _checked_problem(self, X, sample_weight, np.ones(len(X)))
         with Progress.of_fit(self, None, X=X, y=y) as progress:
             fit_machine(self, X, weights, y[weights > 0].std(), partial(regress, y), progress)
+        if was_sparse:
+            _sklearn.store_svm_as_sparse(self)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         if reason := _exotic_query(self, X):
             return original_method(self, "predict", reason)(X)
-        return decide(self, checked_queries(self, X), lambda values: values[0])
+        return decide(self, checked_queries(self, _filled(X)), lambda values: values[0])
 
 
 def _exotic(model: Any, X: Any) -> str | None:
     if callable(model.kernel):
         return "the kernel is a callable"
-    return SPARSE if is_sparse(X) else unknown_extension(model)
+    return SPARSE if is_sparse(X) and not is_worth_filling(model, X) else unknown_extension(model)
 
 
 def _exotic_query(model: Any, X: Any) -> str | None:
     if not hasattr(model, "support_"):
         check_is_fitted(model, "support_")
-    return "the model was fitted on sparse input" if _sklearn.was_fitted_on_sparse(model) else _exotic(model, X)
+    if not _sklearn.was_fitted_on_sparse(model):
+        return SPARSE if is_sparse(X) else _exotic(model, X)
+    return _exotic(model, X) if is_worth_filling(model, model.support_vectors_) else "the model's vectors are sparse"
+
+
+def _filled(X: Any) -> Any:
+    return X.toarray() if issparse(X) else X
 
 
 def _checked_problem(

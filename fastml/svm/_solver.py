@@ -21,6 +21,7 @@ _FEWEST_IN_A_BATCH = 6  # problems that can keep the threads busy by themselves
 _BRIEF_STEPS = 200
 _ROUGH_SHARE, _FINE_SHARE = 0.5, 0.1  # of its gap, to which a working set is solved
 _SHARE_WORTH_SHRINKING = 0.5
+_DUST = 1e-14  # of the largest coefficient
 _GOLDEN_RATIO = 1.6180339887
 
 
@@ -128,8 +129,14 @@ def _slopes(dual: Dual, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
 def _solutions(duals: Dual, starts: np.ndarray, goal: Goal, steps: np.ndarray) -> Solutions:
     """The intercept is the free variables' mean slope. If there are none, it is midway between the others'."""
     rises, falls = _slopes(duals, goal.epsilon)
+    gaps = np.maximum.reduceat(rises, starts[:-1]) - np.minimum.reduceat(falls, starts[:-1])
+    # A variable that only rounding keeps off its bound would put the intercept at an end of its range.
+    dust = _DUST * np.maximum.reduceat(abs(duals.coefs), starts[:-1]).repeat(np.diff(starts))
+    has_room = duals.upper - duals.lower > 2 * dust
+    rises = np.where(has_room & (duals.upper - duals.coefs < dust), -np.inf, rises)
+    falls = np.where(has_room & (duals.coefs - duals.lower < dust), np.inf, falls)
     tops, bottoms = np.maximum.reduceat(rises, starts[:-1]), np.minimum.reduceat(falls, starts[:-1])
     free = np.flatnonzero(rises == falls)
     owners = starts[1:].searchsorted(free, "right")
     counts, totals = np.bincount(owners, minlength=len(tops)), np.bincount(owners, rises[free], len(tops))
-    return Solutions(np.divide(totals, counts, out=(tops + bottoms) / 2, where=counts > 0), tops - bottoms, steps)
+    return Solutions(np.divide(totals, counts, out=(tops + bottoms) / 2, where=counts > 0), gaps, steps)

@@ -30,7 +30,10 @@ JOBS = {
     "k-means": (lambda: cluster.KMeans(2, max_iter=2, random_state=0).fit(X).cluster_centers_, TIGHT),
     "covariance": (lambda: metrics.FeatureStatistics().update(X[:, :8]).covariance, TIGHT // either(2, 9)),
     "forest": (forest, either(9_000, 3_000_000)),
-    "svm": (lambda: svm.SVC(tol=1e-9).fit(X[: FEW * 2, :9], y[: FEW * 2]).predict(X[:, :9]), either(12_000, 1_000_000)),
+    "svm": (
+        lambda: svm.SVC(tol=1e-9).fit(X[: FEW * 2, :9], y[: FEW * 2]).predict(np.tile(X[:, :9], (either(6, 1), 1))),
+        either(14_000, 1_000_000),
+    ),
 }
 
 

@@ -21,7 +21,7 @@ from tests import reference
 from tests.cuda.machines import either, on_cpu
 from tests.trees.cases import assert_same_answers, assert_same_members, assert_same_tree, pick, problem, stopping_rules
 
-N_ROWS, SEEDS = either((24, 8), (300, 60))
+N_ROWS, SEEDS = either((36, 8), (300, 60))
 
 
 def fitted_pair(name, X, y, weights=None, **options):

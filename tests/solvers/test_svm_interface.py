@@ -1,8 +1,12 @@
 """libsvm's layout and conventions, and scikit-learn's errors."""
 
+import itertools
+
 import numpy as np
 import pytest
 import sklearn.svm
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
 
 import fastml
@@ -140,3 +144,19 @@ def test_a_nan_weight_or_a_negative_class_is_refused():
 def test_verbose_reports_each_pair(capsys):
     svm.SVC(verbose=True).fit(X, y)
     assert capsys.readouterr().out.count("120 rows") == 6
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 4])
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_narrow_sparse_table_runs_on_the_kernels(n_classes, kernel, rng):
+    dense = rng.normal(size=(120, 12)) * (rng.random((120, 12)) < 0.3)
+    targets, name = (np.arange(120) % n_classes, "SVC") if n_classes else (dense.sum(axis=1), "SVR")
+    ours, theirs = (
+        getattr(library, name)(kernel=kernel, tol=1e-9).fit(csr_array(dense), targets) for library in (svm, sklearn.svm)
+    )
+    assert (type(ours.dual_coef_), type(ours.support_vectors_)) == (type(theirs.dual_coef_),) * 2
+    method = "decision_function" if n_classes else "predict"
+    for model, rows in itertools.product([ours, fastml.to_sklearn(ours)], [dense, csr_array(dense)]):
+        assert_allclose(getattr(model, method)(rows), getattr(theirs, method)(rows), atol=1e-4)
+    if kernel == "linear":
+        assert_allclose(ours.coef_.toarray(), theirs.coef_.toarray(), atol=1e-4)

@@ -11,12 +11,12 @@ import sklearn
 # Each package's files that test a class or a function that fastml replaces.
 FILES = {
     "cluster": "k_means",
-    "ensemble": "bagging forest stacking voting weight_boosting",
+    "ensemble": "bagging common forest stacking voting weight_boosting",
     "linear_model": "logistic",
     "metrics": "classification pairwise ranking",
     "neighbors": "neighbors",
     "svm": "sparse svm",
-    "tree": "export monotonic_tree tree",
+    "tree": "export monotonic_tree split tree",
 }
 
 root = Path(sklearn.__file__).parent
