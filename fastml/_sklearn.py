@@ -37,6 +37,8 @@ __all__ = [
 ]
 
 _HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
+_PADDING = NODE.itemsize - sum(NODE[name].itemsize for name in NODE.names)
+_PADDED = np.dtype([("fields", f"V{NODE.itemsize - _PADDING}"), ("padding", f"V{_PADDING}")])
 DRAWS_MISSING_SIDE_FIRST = _HAS_CATEGORIES  # the same release reordered a random split's draws
 
 
@@ -106,6 +108,8 @@ def store_tree(estimator: Any, n_classes: np.ndarray, nodes: np.ndarray, values:
     if _HAS_CATEGORIES:
         arguments.append(np.full(estimator.n_features_in_, -1, np.intp))
         nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, -1, 0)
+        nodes["left_cat_bitset"] = 0
+    nodes.view(_PADDED)["padding"] = bytes(_PADDING)  # or a pickle would hold whatever was in that memory
     structure = Tree(*arguments)
     structure.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     estimator.tree_ = structure

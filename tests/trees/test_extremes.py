@@ -204,3 +204,11 @@ def test_a_forest_needs_at_most_one_more_float32_copy_than_scikit_learns(run_pyt
     run_python(script(library="fastml"))  # compiling is not the job's memory
     ours, theirs = (int(run_python(script(library=library))) for library in ("fastml", "sklearn"))
     assert ours <= theirs + 4 * np.prod(shape)
+
+
+def test_a_pickle_holds_no_stray_memory(rng):
+    X, stored = rng.normal(size=(300, 4)), set()
+    for filler in range(1, 5):
+        [np.full(size, filler, np.uint8) for size in 2 ** np.arange(8, 18)]
+        stored.add(pickle.dumps(tree.DecisionTreeClassifier(random_state=0).fit(X, X[:, 0] * X[:, 1] > 0)))
+    assert len(stored) == 1
