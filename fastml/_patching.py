@@ -81,35 +81,37 @@ def _replace(stock: type, name: str, member: Any) -> None:
 
 
 def _keeping_stock_classes(fit: Callable) -> Callable:
+    """A stock model must stay right once the patch is gone, and its pickle should need no fastml."""
+    from fastml._rounding import loss_in_sklearn
+    from fastml._runtime.fallback import STOCK_CLASS, original_method
+
+    our_class = {stock: ours for ours, stock in STOCK_CLASS.items()}
+
     @functools.wraps(fit)
     def fit_and_settle(self: Any, *args: Any, **kwargs: Any) -> Any:
         result = fit(self, *args, **kwargs)
-        _settle_classes(self)
+        if isinstance(self, tuple(STOCK_CLASS)):
+            return result
+        if not loss_in_sklearn(self):
+            _give_members_stock_classes(self)
+        elif type(self) in our_class:
+            self.__class__ = our_class[type(self)]
+        else:
+            vars(self).pop("_precise_features", None)
+            original_method(self, "fit", "a subclass could not keep full precision without the patch")(*args, **kwargs)
         return result
 
     return fit_and_settle
 
 
-def _settle_classes(model: Any) -> None:
-    """A stock model holds only stock members, so its pickle needs no fastml.
-
-    But scikit-learn would round a column that a tree keeps in full precision. Such a model becomes fastml's own.
-    """
+def _give_members_stock_classes(model: Any) -> None:
+    """Unless the user has asked for fastml's."""
     from fastml._runtime.fallback import STOCK_CLASS
     from fastml.tree._estimators import OWN_CLASS
-    from fastml.tree._grove import precise_features
 
-    if isinstance(model, tuple(STOCK_CLASS)):
-        return
-    members = (
-        [*getattr(model, "estimators_", ()), getattr(model, "estimator_", None)] if hasattr(model, "estimator") else []
-    )
-    own_class = {stock: ours for ours, stock in STOCK_CLASS.items()}
-    if any(precise_features(each) is not None for each in (model, *members)):
-        model.__class__ = own_class.get(type(model), type(model))
-    elif type(getattr(model, "estimator", None)) not in STOCK_CLASS:
-        for member in members:
-            if type(member) in OWN_CLASS:
+    if hasattr(model, "estimator") and type(model.estimator) not in STOCK_CLASS:
+        for member in *getattr(model, "estimators_", ()), getattr(model, "estimator_", None):
+            if type(member) in OWN_CLASS:  # a plain tree
                 member.__class__ = STOCK_CLASS.get(type(member), type(member))
 
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from sklearn import get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.ensemble._bagging import _generate_bagging_indices
+from sklearn.ensemble._base import _BaseHeterogeneousEnsemble as NamedEnsemble
 from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap as count_draws
 from sklearn.linear_model._logistic import _check_solver as check_solver
 from sklearn.neighbors._base import _get_weights as neighbor_weights
@@ -17,16 +18,21 @@ from sklearn.tree._tree import NODE_DTYPE as NODE
 from sklearn.tree._tree import TREE_LEAF, Tree
 from sklearn.utils import _align_api_if_sparse as as_configured_sparse
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
-from sklearn.utils._param_validation import validate_params
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
 from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.metadata_routing import _raise_for_params, process_routing
 from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as refuse_routing
+from sklearn.utils.metaestimators import _safe_split as split_rows
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
 from fastml._backends import DamagedTreeError
 
 __all__ = [
     "NODE",
+    "HasMethods",
+    "Interval",
+    "NamedEnsemble",
+    "StrOptions",
     "as_configured_sparse",
     "check_sample_weight",
     "check_solver",
@@ -34,6 +40,7 @@ __all__ = [
     "fit_context",
     "neighbor_weights",
     "refuse_routing",
+    "split_rows",
 ]
 
 _HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10

@@ -56,7 +56,7 @@ def refuse_oversize(*matrices: Any) -> None:
     for X in matrices:
         shape = () if issparse(X) else getattr(X, "shape", ())
         for size, limit, what in zip(shape, (MOST_ROWS, MOST_FEATURES), ("rows", "features"), strict=False):
-            if size > limit:
+            if isinstance(size, int) and size > limit:  # a lazy frame does not know its length
                 raise ValueError(f"Found an array with {size:,} {what}, and fastml can index at most {limit:,}.")
 
 

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import pytest
 
 
@@ -11,5 +13,6 @@ def assert_same_error(mistake, ours, stock):
 
 
 def own_names(module):
-    """Those that are not just scikit-learn's."""
-    return [name for name in module.__all__ if name in vars(module)]
+    """Those that replace scikit-learn's."""
+    stock = import_module(module.__name__.replace("fastml", "sklearn"))
+    return [name for name in module.__all__ if name in vars(module) and hasattr(stock, name)]

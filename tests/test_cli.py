@@ -7,6 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import fastml.metrics
+import fastml.stats
 from fastml import ensemble, linear_model, svm, tree
 from fastml._cli import cases, compare, main
 from fastml._cpu.target import TARGET
@@ -14,6 +15,7 @@ from fastml._runtime.cache import KernelCache
 from fastml.cluster import KMeans
 from fastml.metrics import pairwise_distances
 from fastml.neighbors import NearestNeighbors
+from tests.parity import own_names
 from tests.tables import FORMS, table
 
 pytestmark = pytest.mark.on_cpu
@@ -79,10 +81,11 @@ def new_signatures():
             search.kneighbors(Y, np.uint8(2)), search.radius_neighbors(Y, 3), search.kneighbors()
     for X, y in itertools.product([form(small) for form in FORMS.values()], [small[:, 0] % 3, small[:, 1] > 50]):
         for model in [
-            getattr(module, name)() for module in (tree, ensemble) for name in module.__all__ if "ing" not in name
+            getattr(module, name)() for module in (tree, ensemble) for name in own_names(module) if "ing" not in name
         ]:
             model.fit(X, y, sample_weight=np.ones(40, "f4")).predict(np.tile(X, (3, 1))), model.predict(X[:1])
         ensemble.BaggingClassifier(tree.ExtraTreeClassifier(ccp_alpha=0.01), 40, oob_score=True).fit(X, y).predict(X)
+        tree.C45Classifier().fit(X, y).predict(X), fastml.stats.fit_distribution(np.asarray(X)[:, 0] + 1)
         tree.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
         ensemble.RandomForestRegressor(2).fit(X, y).decision_path(X)
         for kernel in "linear", "rbf":

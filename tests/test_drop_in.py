@@ -8,11 +8,13 @@ import subprocess
 import sys
 import textwrap
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn import cluster, ensemble, metrics, neighbors, svm, tree
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -57,6 +59,8 @@ def test_forms_of_import(run_python):
         from fastml.metrics.cluster import rand_score
         from fastml import clone, datasets
         from fastml.svm import *
+        from fastml.model_selection import *
+        from fastml.tree import _tree
         import fastml.feature_extraction.text as text
         print(SVC.__module__, LinearSVC.__module__[:7], text.TfidfVectorizer.__module__[:7], len(datasets.load_iris()))
     """
@@ -112,12 +116,37 @@ def test_a_patched_class_gives_our_answers_and_a_stock_pickle(prototype):
         assert_array_equal(found[method], getattr(clone(prototype).fit(X, y), method)(X))
 
 
-@pytest.mark.parametrize("kind", [tree.DecisionTreeClassifier, ensemble.ExtraTreesClassifier])
-def test_a_model_that_needs_full_precision_outlives_the_patch(kind):
+@pytest.mark.parametrize(
+    "prototype",
+    [
+        tree.DecisionTreeClassifier(),
+        ensemble.ExtraTreesClassifier(),
+        neighbors.KNeighborsClassifier(1),
+        svm.SVC(kernel="linear"),
+        cluster.KMeans(2, init=TIMES[[0, -1]]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_that_needs_full_precision_outlives_the_patch(prototype):
     fastml.patch_sklearn()
-    stored = pickle.dumps(kind().fit(TIMES, IS_LATE))
+    stored = pickle.dumps(clone(prototype).fit(TIMES, IS_LATE))
     fastml.unpatch_sklearn()
-    assert pickle.loads(stored).score(TIMES, IS_LATE) == 1
+    assert_array_equal(pickle.loads(stored).predict(TIMES), IS_LATE)
+
+
+@pytest.mark.parametrize("stock", [tree.DecisionTreeClassifier, ensemble.RandomForestClassifier])
+def test_a_subclass_keeps_its_answers_when_the_patch_goes(stock):
+    fastml.patch_sklearn()
+    with fastml.config_context(fallback="log"):
+        model = type("Own", (stock,), {})().fit(times := 1.7e9 + 9 * np.arange(40.0)[:, None], IS_LATE)
+        before = model.predict_proba(times)
+    fastml.unpatch_sklearn()
+    assert_allclose(model.predict_proba(times), before)
+
+
+@every_model
+def test_joblib_can_hash_a_model(prototype):
+    assert joblib.hash(clone(prototype).fit(X, y)) != joblib.hash(clone(prototype).fit(-X, y))
 
 
 BLOBS, BLOB = make_blobs(300, 4, cluster_std=0.6, random_state=1)
@@ -165,7 +194,7 @@ def test_workers_follow_the_patch_and_its_undo():
 
 
 SCRIPT = """
-    import os, sys
+    import atexit, pickle, sys
     assert "numpy" not in sys.modules
     import numpy as np, sibling
     from sklearn.model_selection import cross_val_score
@@ -175,7 +204,8 @@ SCRIPT = """
         pass
 
     if __name__ == "__main__":
-        X, y = 1.7e9 + np.arange(40.0)[:, None], np.arange(40) // 20
+        X, y = np.arange(40.0)[:, None], np.arange(40) // 20
+        atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own())))))
         Tree(criterion="absolute_error").fit(X, y)
         print(sys.argv[1:], cross_val_score(Own(), X, y, cv=[(np.arange(40),) * 2] * 2, n_jobs=2))
         sys.exit(3)
@@ -193,7 +223,9 @@ def test_running_a_script_with_a_report(target, tmp_path):
     (tmp_path / "job.py").write_text(textwrap.dedent(SCRIPT))
     (tmp_path / "sibling.py").touch()
     done = run(tmp_path, "--report", *target, "--report", "-m", "--", "x")
-    assert (done.returncode, done.stdout) == (3, "['--report', '-m', '--', 'x'] [1. 1.]\n"), done.stderr
+    assert (done.returncode, done.stdout) == (3, "['--report', '-m', '--', 'x'] [1. 1.]\n<class '__main__.Own'>\n"), (
+        done.stderr
+    )
     fast, slow = done.stderr.split("fell back")
     assert "2  Own.fit" in fast
     assert "1  DecisionTreeRegressor.fit, as the criterion 'absolute_error' has no kernel" in slow
@@ -240,6 +272,11 @@ def test_conversion_refuses_to_change_predictions(model):
     with pytest.raises(ValueError, match=r"column 1 \('time'\)"):
         fastml.to_sklearn(make_pipeline(model).fit(frame, IS_LATE))
     fastml.to_sklearn(make_pipeline(StandardScaler(), model).fit(frame, IS_LATE))
+
+
+def test_conversion_refuses_a_sparse_svm_too():
+    with pytest.raises(ValueError, match="column 0"):
+        fastml.to_sklearn(fastml.svm.SVC(kernel="linear").fit(csr_array(TIMES), IS_LATE))
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,19 @@
 """Run a script or a module as `python` would, with scikit-learn patched as soon as it is imported."""
 
 import argparse
+import atexit
+import builtins
 import contextlib
 import copy
 import functools
 import os
-import runpy
 import sys
+import zipfile
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
+from types import CodeType, ModuleType
 from typing import Any
 
 from fastml._patching import patch_sklearn
@@ -52,30 +55,61 @@ class _PatchOnImport(MetaPathFinder):
 
 def run(options: argparse.Namespace) -> int:
     target, *arguments = options.command_line
-    if not options.is_module and not os.path.exists(target):
+    if not options.is_module and not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(target)) if _is_source(target) else os.path.abspath(target)
+    sys.meta_path.insert(0, _PatchOnImport())
+    if not (spec := _find_module(target) if options.is_module else _find_script(target)):
         print(f"python -m fastml run: cannot find {target!r}", file=sys.stderr)
         return 2
-    sys.argv = [target, *arguments]
-    sys.meta_path.insert(0, _PatchOnImport())
-    with contextlib.ExitStack() as stack:
-        if options.report:
-            stack.callback(lambda: print(report.as_text(counts), file=sys.stderr))
-            counts = stack.enter_context(report.recording())
-        return _execute(target, options.is_module)
-
-
-def _execute(target: str, is_module: bool) -> int:
+    sys.argv = [spec.origin if options.is_module else target, *arguments]
+    if options.report:
+        _report_at_exit()
+    # It stays the main module for good, as threads and exit handlers may still pickle its classes.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__file__=spec.origin, __loader__=spec.loader, __builtins__=builtins)
+    if options.is_module:
+        main.__spec__, main.__package__ = spec, spec.parent
     try:
-        if is_module:
-            runpy.run_module(target, run_name="__main__", alter_sys=True)
-        else:
-            if not sys.flags.safe_path:
-                sys.path[0] = os.path.dirname(os.path.realpath(target))
-            runpy.run_path(os.path.abspath(target), run_name="__main__")
+        exec(spec.loader.get_code(spec.name), vars(main))
     except Exception as error:
-        trace = error.__traceback__
-        while trace and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-            trace = trace.tb_next
+        trace = None if isinstance(error, SyntaxError) else error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         return 1
     return 0
+
+
+class _ScriptLoader(SourceFileLoader):
+    def get_code(self, name: str) -> CodeType:
+        """Python keeps no bytecode of a script."""
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _is_source(path: str) -> bool:
+    return os.path.isfile(path) and not zipfile.is_zipfile(path)
+
+
+def _find_script(path: str) -> Any:
+    """A file, or a folder or an archive with a `__main__.py`."""
+    path = os.path.abspath(path)
+    if _is_source(path):
+        return ModuleSpec("__main__", _ScriptLoader("__main__", path), origin=path)
+    return PathFinder.find_spec("__main__", [path])
+
+
+def _find_module(name: str) -> Any:
+    try:
+        spec = find_spec(name)
+    except ModuleNotFoundError:
+        return None
+    return find_spec(f"{name}.__main__") if spec and spec.submodule_search_locations is not None else spec
+
+
+def _report_at_exit() -> None:
+    recording, process = contextlib.ExitStack(), os.getpid()
+    counts = recording.enter_context(report.recording())
+
+    @atexit.register
+    def show() -> None:
+        if os.getpid() == process:
+            recording.close()
+            print(report.as_text(counts), file=sys.stderr)

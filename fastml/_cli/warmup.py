@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import config_context, ensemble, metrics, svm, tree
+from fastml import config_context, ensemble, metrics, stats, svm, tree
 from fastml._cli.timing import timed
 from fastml._cpu import kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
@@ -51,6 +51,8 @@ def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     yield "trees and their ensembles", _grow_trees
     yield "support vector machines", _fit_svms
+    yield "C4.5", lambda: tree.C45Classifier().fit([["a"], ["b"]] * 9, [0, 1] * 9).predict([["a"]])
+    yield "maximum likelihood", partial(stats.fit_distribution, [1, 2, 4])
     yield "detection mAP", _detect
     for dtype in _FLOATS:
         X = np.random.default_rng(0).random((64, 8), dtype)

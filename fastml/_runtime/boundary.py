@@ -7,6 +7,7 @@ and weights, are read on the host. Within, every answer is a NumPy array or a `R
 import functools
 import inspect
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -79,20 +80,27 @@ def _runs_others_code(model: Any) -> bool:
 
 
 def _by_blocks(method: Callable) -> Callable:
-    """On a Dask array the answer is a Dask array. A stock class under the patch gives NumPy's, as it always did."""
+    """On a Dask array the answer is a Dask array, except for code that was written to expect NumPy's."""
 
     @functools.wraps(method)
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_dask_matrix(X := args[0] if args else kwargs.get("X")):
+        if not is_dask_matrix(X := args[0] if args else kwargs.get("X")) or gives_frames(model):
             return method(model, *args, **kwargs)
         from fastml._dask.predicting import by_blocks, dask
 
         kwargs.pop("X", None)
         answer = by_blocks(method, model, X, *args[1:], **kwargs)
         is_ours = any(cls.__module__.startswith("fastml.") for cls in type(model).__mro__)
-        return answer if is_ours else dask.compute(answer)[0]
+        return answer if is_ours and not _is_called_by_sklearn() else dask.compute(answer)[0]
 
     return call
+
+
+def _is_called_by_sklearn() -> bool:
+    """A pipeline and a search only pass the answer on."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    passers = "fastml.", "sklearn.pipeline", "sklearn.model_selection._search"
+    return next((name for name in modules if not name.startswith(passers)), "").startswith("sklearn.")
 
 
 def _is_tensor(value: Any) -> bool:

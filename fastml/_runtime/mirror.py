@@ -22,7 +22,9 @@ def mirror(name: str) -> None:
         return import_module(_stock_path(name))
 
     def public_names() -> list[str]:
-        return sorted({*own, *getattr(stock(), "__all__", [each for each in vars(stock()) if each[0] != "_"])})
+        present = dir(stock())  # an experimental name is listed before it is enabled
+        listed = getattr(stock(), "__all__", [each for each in present if each[0] != "_"])
+        return sorted({*own, *set(listed).intersection(present)})
 
     def find(attribute: str) -> Any:
         if attribute == "__all__":
@@ -41,7 +43,7 @@ class _Finder(MetaPathFinder, Loader):
     """It is asked last, so it sees only the modules that have no file."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        stock = find_spec(_stock_path(name)) if name.startswith("fastml.") and "._" not in name else None
+        stock = find_spec(_stock_path(name)) if name.startswith("fastml.") else None
         return stock and ModuleSpec(name, self, is_package=stock.submodule_search_locations is not None)
 
     def exec_module(self, module: ModuleType) -> None:

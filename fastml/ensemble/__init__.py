@@ -1,8 +1,10 @@
-"""Drop-in replacements for `sklearn.ensemble`."""
+"""Drop-in replacements for `sklearn.ensemble`, and blending."""
 
 from fastml._runtime.mirror import mirror
 from fastml.ensemble._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from fastml.ensemble._ambiguity import AmbiguityDecomposition, ambiguity_decomposition
 from fastml.ensemble._bagging import BaggingClassifier, BaggingRegressor
+from fastml.ensemble._blending import BlendingClassifier, BlendingRegressor
 from fastml.ensemble._combining import StackingClassifier, StackingRegressor, VotingClassifier, VotingRegressor
 from fastml.ensemble._forests import (
     ExtraTreesClassifier,
@@ -14,8 +16,11 @@ from fastml.ensemble._forests import (
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AmbiguityDecomposition",
     "BaggingClassifier",
     "BaggingRegressor",
+    "BlendingClassifier",
+    "BlendingRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "RandomForestClassifier",
@@ -24,6 +29,7 @@ __all__ = [
     "StackingRegressor",
     "VotingClassifier",
     "VotingRegressor",
+    "ambiguity_decomposition",
 ]
 
 

@@ -1,5 +1,6 @@
 """What `fit` leaves on a neighbours model: scikit-learn's own state, and a search derived from it."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class _Derived:
         self.rows, self.searches = rows, dict[str, Search]()
 
     def __reduce__(self) -> tuple:
-        return type(None), ()
+        return copy.copy, (None,)
 
 
 def fit(model: Any, X: Any, y: Any) -> Any:

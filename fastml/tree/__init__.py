@@ -1,6 +1,7 @@
-"""Drop-in replacements for `sklearn.tree`."""
+"""Drop-in replacements for `sklearn.tree`, and C4.5."""
 
 from fastml._runtime.mirror import mirror
+from fastml.tree._c45 import C45Classifier
 from fastml.tree._estimators import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -8,7 +9,13 @@ from fastml.tree._estimators import (
     ExtraTreeRegressor,
 )
 
-__all__ = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor"]
+__all__ = [
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+]
 
 
 mirror(__name__)

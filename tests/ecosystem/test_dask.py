@@ -3,12 +3,15 @@
 import os
 
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.multiclass import OneVsRestClassifier
 
 from fastml import cluster, ensemble, linear_model, metrics
 from fastml._arrays import Spread
@@ -72,6 +75,23 @@ def test_every_prediction_is_lazy(prototype):
     for name in {"predict", "predict_proba", "decision_function", "transform"} & set(dir(model)):
         lazy = getattr(model, name)(da.from_array(X, UNEVEN))
         assert_allclose(lazy.compute(), getattr(model, name)(X), atol=1e-12, strict=True)
+
+
+def test_scikit_learns_wrappers_get_numpys_arrays(monkeypatch):
+    monkeypatch.undo()
+    spread, model = da.from_array(X, 700), OneVsRestClassifier(linear_model.LogisticRegression()).fit(X, y)
+    assert_array_equal(model.predict(spread), model.predict(X))
+    framed = cluster.KMeans(3).set_output(transform="pandas").fit(X)
+    assert framed.transform(spread).equals(framed.transform(X))
+
+
+@pytest.mark.parametrize("prototype", ESTIMATORS[1:], ids=lambda model: type(model).__name__)
+def test_a_dask_frame_is_gathered(prototype):
+    frame = pd.DataFrame(X[:200], columns=list("abcdefg"))
+    lazy = dd.from_pandas(frame, 3)
+    assert_allclose(
+        clone(prototype).fit(lazy, y[:200]).predict(lazy), clone(prototype).fit(frame, y[:200]).predict(frame)
+    )
 
 
 @pytest.mark.parametrize("model", [cluster.KMeans(2), linear_model.LogisticRegression()], ids=str)

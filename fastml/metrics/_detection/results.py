@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastml._showing import axes, printable
+
 _MOST_CURVES = 10  # that a plot names: there are no more colours
 _FAINT = {"color": "C0", "alpha": 0.3, "linewidth": 0.8}
 _LONGEST_NAME = 40
@@ -52,7 +54,7 @@ class _Result:
         for key in keys:
             if key not in self.curves:
                 raise ValueError(f"No class with the id {key!r} has a curve.")
-        ax, is_crowded = _new_axes() if ax is None else ax, len(keys) > _MOST_CURVES
+        ax, is_crowded = axes(ax), len(keys) > _MOST_CURVES
         for key in keys:
             # A leading space keeps a name that starts with an underscore in the legend.
             style = _FAINT if is_crowded else {"label": f" {self._shown(key)} ({self._curves_ap(key)})"}
@@ -65,10 +67,7 @@ class _Result:
         return ax
 
     def _shown(self, key: Any) -> str:
-        """A name is the user's text, so it must not steer a terminal."""
-        name = "".join(
-            letter if letter.isprintable() else repr(letter)[1:-1] for letter in self.names[key][: _LONGEST_NAME + 1]
-        )
+        name = printable(self.names[key][: _LONGEST_NAME + 1])
         return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
 
 
@@ -115,11 +114,3 @@ class VocResult(_Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"iou_threshold": self.iou_threshold, "interpolation": self.interpolation} | super().to_dict()
-
-
-def _new_axes() -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError('plot() needs matplotlib: pip install "fastml-kernels[plot]"') from None
-    return pyplot.subplots()[1]

@@ -1,0 +1,26 @@
+"""Learning theory: exact counts of dichotomies, growth functions, and the bounds that follow from them.
+
+`hypotheses` is one of:
+
+- "rays": on a line, positive from a threshold on;
+- "intervals": on a line, positive between two ends;
+- "halfspaces": positive on one side of a hyperplane, which need not pass through the origin;
+- "rectangles": positive within a box whose sides lie along the axes.
+"""
+
+from fastml.theory._bounds import hoeffding_bound, hoeffding_sample_size, sauer_bound, vc_bound, vc_sample_size
+from fastml.theory._counting import count_dichotomies, shatters
+from fastml.theory._growth import break_point, growth_function, vc_dimension
+
+__all__ = [
+    "break_point",
+    "count_dichotomies",
+    "growth_function",
+    "hoeffding_bound",
+    "hoeffding_sample_size",
+    "sauer_bound",
+    "shatters",
+    "vc_bound",
+    "vc_dimension",
+    "vc_sample_size",
+]

@@ -1,0 +1,61 @@
+"""The user's points, exactly."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Rational
+from typing import Any
+
+import numpy as np
+
+_MOST_COORDINATES = 250_000
+
+
+def checked_points(points: Any) -> np.ndarray:
+    """[point, coordinate]. A vector holds points on a line."""
+    is_array = hasattr(points, "__array__")  # a list may mix floats with integers that float64 would round
+    table = np.asarray(points, None if is_array else object)
+    table = table[:, None] if table.ndim == 1 else table
+    if table.ndim != 2 or not table.size:
+        raise ValueError(f"points must be a vector or a table that is not empty, but has the shape {table.shape}.")
+    if table.dtype.kind in "biuf":
+        is_finite = np.isfinite(table).all()
+    elif all(isinstance(each, Rational | Decimal | float | np.floating | np.bool_) for each in table.flat):
+        is_finite = all(isinstance(each, Rational) or math.isfinite(each) for each in table.flat)
+    else:
+        raise ValueError("points must hold real numbers, with as many for each point.")
+    if not is_finite:
+        raise ValueError("points holds NaN or infinity.")
+    return table
+
+
+def ranks_of(table: np.ndarray) -> np.ndarray:
+    """Each coordinate's place among the distinct ones on its axis."""
+    return np.column_stack([np.unique(column, return_inverse=True)[1] for column in table.T])
+
+
+def as_integers(table: np.ndarray) -> list[tuple[int, ...]]:
+    """Each point as (1, x₁, x₂, …), times the least number that makes all of those whole.
+
+    If every float is a short decimal, such as 0.1, it stands for that decimal. If not, each stands for its own bits.
+    """
+    if table.size > _MOST_COORDINATES:
+        raise ValueError(
+            f"There are {table.size:,} coordinates, and the limit for halfspaces is {_MOST_COORDINATES:,}."
+        )
+    floats = [np.array(each)[()] for each in table.flat if isinstance(each, float | np.floating)]
+    are_short = all(
+        len(Decimal(str(each)).normalize().as_tuple().digits) <= np.finfo(each).precision for each in floats
+    )
+
+    def exact(value: Any) -> Fraction:
+        if isinstance(value, float | np.floating):
+            return Fraction(str(value)) if are_short else Fraction(*value.as_integer_ratio())
+        return Fraction(int(value) if isinstance(value, np.generic) else value)
+
+    vectors = []
+    for point in table:
+        coordinates = [Fraction(1), *map(exact, point)]
+        scale = math.lcm(*(each.denominator for each in coordinates))
+        vectors.append(tuple(each.numerator * (scale // each.denominator) for each in coordinates))
+    return vectors

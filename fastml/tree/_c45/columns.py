@@ -1,0 +1,106 @@
+"""From a table as users have it, with text and gaps, to numbers."""
+
+import sys
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastml._validation import check_array, is_sparse, refuse_oversize, validate_data
+
+
+def read_columns(model: Any, X: Any, reset: bool) -> list[tuple[np.ndarray, bool]]:
+    """Each column's values, and whether its type alone says that they are categories."""
+    if is_sparse(X):
+        raise TypeError("C45Classifier does not take sparse input. Give it the columns before any one-hot encoding.")
+    refuse_oversize(X)
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        if 0 in X.shape:
+            raise ValueError(f"X is empty: its shape is {X.shape}.")
+        series = [X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])]
+        columns = [(each.to_numpy(), str(each.dtype).lower().startswith(("categor", "enum"))) for each in series]
+    else:
+        table = check_array(
+            np.array(X, object) if isinstance(X, list | tuple) else X, dtype=None, ensure_all_finite=False
+        )
+        X, columns = table, [(column, False) for column in table.T]
+    validate_data(model, X, reset=reset, skip_check_array=True)
+    return columns
+
+
+def name_of(model: Any, feature: int) -> str:
+    return model.feature_names_in_[feature] if hasattr(model, "feature_names_in_") else f"x{feature}"
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value
+
+
+def _distinct(column: np.ndarray) -> list:
+    """Without the missing."""
+    try:
+        return [value for value in dict.fromkeys(column.tolist()) if not _is_missing(value)]
+    except TypeError as error:
+        raise TypeError(f"Each value of the argument must be a string or a number, but one is of an {error}.") from None
+
+
+def _listed(model: Any, n_features: int) -> set[int]:
+    """The features that `categorical_features` names."""
+    given, names = model.categorical_features, list(getattr(model, "feature_names_in_", ()))
+    if given is None:
+        return set()
+    if np.asarray(given).dtype == bool and len(given) == n_features:
+        return set(np.flatnonzero(given).tolist())
+    for each in given:
+        is_index = isinstance(each, Integral) and not isinstance(each, bool) and 0 <= int(each) < n_features
+        if not is_index and each not in names:
+            raise ValueError(f"categorical_features has {each!r}, which is no column of X.")
+    return {names.index(each) if each in names else int(each) for each in given}
+
+
+def find_categories(model: Any, columns: list[tuple[np.ndarray, bool]]) -> Iterator[np.ndarray | None]:
+    """For each column, its categories in order, or `None` if it holds numbers."""
+    listed = _listed(model, len(columns))
+    for feature, (column, is_declared) in enumerate(columns):
+        is_declared = is_declared or feature in listed
+        if not is_declared and column.dtype.kind in "iufmM":
+            yield None
+            continue
+        distinct = _distinct(column)
+        are_numbers = [isinstance(value, Real) and not isinstance(value, bool) for value in distinct]
+        if not is_declared and all(are_numbers):
+            yield None
+        elif not is_declared and any(are_numbers):
+            raise ValueError(
+                f"The column {name_of(model, feature)!r} mixes numbers with other values, such as "
+                f"{distinct[are_numbers.index(False)]!r}. If those stand for missing values, make them NaN. "
+                "If all are categories, name the column in categorical_features."
+            )
+        else:
+            distinct.sort(key=lambda value: (0, value) if isinstance(value, Real) else (1, str(value)))
+            yield np.fromiter(distinct, object, len(distinct))
+
+
+def encode(model: Any, columns: list[tuple[np.ndarray, bool]]) -> np.ndarray:
+    """[feature, row]. A category is its number. One that the fit never saw is NaN, like a missing value."""
+    values = np.empty((len(columns), len(columns[0][0])))
+    for feature, ((column, _), categories) in enumerate(zip(columns, model.categories_, strict=True)):
+        if categories is None:
+            values[feature] = _as_numbers(column, name_of(model, feature))
+        else:
+            numbers = dict(zip(categories, range(len(categories)), strict=True))
+            values[feature] = [numbers.get(value, np.nan) for value in column.tolist()]
+    return values
+
+
+def _as_numbers(column: np.ndarray, name: str) -> np.ndarray:
+    if column.dtype.kind in "mM":
+        raise ValueError(f"The column {name!r} holds dates or durations. Turn them into numbers, or into text.")
+    if column.dtype.kind not in "biuf":
+        if others := [value for value in _distinct(column) if not isinstance(value, Real)]:
+            raise ValueError(f"The column {name!r} held numbers in the fit, but now holds {others[0]!r}.")
+        column = np.array([value if isinstance(value, Real) else np.nan for value in column.tolist()], float)
+    if np.isinf(column).any():
+        raise ValueError(f"The column {name!r} holds infinity.")
+    return column
