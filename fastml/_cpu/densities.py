@@ -1,5 +1,6 @@
 """The sums over a sample that a likelihood and its derivatives need, each family's in one pass."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import LANE_NUMBERS, frozen
 from fastml._runtime.compiler import inlined, method
 from fastml._runtime.tasks import Task, count_chunks
+from fastml._sampling import sample_rows
 
 _VALUES_PER_CHUNK, _MOST_SUMS = 1 << 14, 8
 _add_up = method("add_up")
@@ -19,11 +21,11 @@ class Weibull(NamedTuple):
 
     shape: float
 
-    def add_up(self, values: np.ndarray, first: int, stop: int, sums: np.ndarray) -> None:
+    def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         w_sum = wx_sum = wxx_sum = filled(0.0)
         for i in range(first, stop, LANES_64):
-            x = load(values, (i,))
-            w = exp_to_one(x * self.shape) * _is_before(i, stop)
+            x, counts = _take(values, i, stop)
+            w = exp_to_one(x * self.shape) * counts
             w_sum, wx_sum, wxx_sum = w_sum + w, multiply_add(w, x, wx_sum), multiply_add(w * x, x, wxx_sum)
         _store(sums, (w_sum, wx_sum, wxx_sum))
 
@@ -34,10 +36,11 @@ class Logistic(NamedTuple):
     loc: float
     precision: float  # 1 / scale
 
-    def add_up(self, values: np.ndarray, first: int, stop: int, sums: np.ndarray) -> None:
+    def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         loss = t_sum = tz_sum = u_sum = uz_sum = uzz_sum = filled(0.0)
         for i in range(first, stop, LANES_64):
-            z, counts = (load(values, (i,)) - self.loc) * self.precision, _is_before(i, stop)
+            x, counts = _take(values, i, stop)
+            z = (x - self.loc) * self.precision
             odds = exp_to_one(abs(z) * -1.0)
             share = counts / (odds + 1.0)
             t, u = where_less(z, 0.0, odds - 1.0, filled(1.0) - odds) * share, odds * share * share * 2.0
@@ -54,11 +57,11 @@ class Student(NamedTuple):
     precision: float
     heaviness: float  # 1 / df
 
-    def add_up(self, values: np.ndarray, first: int, stop: int, sums: np.ndarray) -> None:
+    def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         logs = wz_sum = wq_sum = ww = wwz = wwq = wwqz = wwqq = filled(0.0)
         for i in range(first, stop, LANES_64):
-            counts = _is_before(i, stop)
-            z = (load(values, (i,)) - self.loc) * self.precision * counts
+            x, counts = _take(values, i, stop)
+            z = (x - self.loc) * self.precision * counts
             excess = z * z * self.heaviness
             w = counts / (excess + 1.0)
             lost = (excess - ((excess + 1.0) - 1.0)) * w  # in adding 1
@@ -69,9 +72,17 @@ class Student(NamedTuple):
         _store(sums, (logs, wz_sum, wq_sum, ww, wwz, wwq, wwqz, wwqq))
 
 
+class _Values(NamedTuple):
+    array: np.ndarray  # at least a vector long. Any padding comes first
+    origin: float
+
+
 @inlined
-def _is_before(i: int, stop: int) -> Block:
-    return where_less(load(LANE_NUMBERS, (0,)), float(stop - i), filled(1.0), 0.0)
+def _take(values: _Values, i: int, stop: int) -> tuple[Block, Block]:
+    """A vector of values, and 1 for each that counts. The last overlaps the one before, so that it stays in bounds."""
+    start = min(i, stop - LANES_64)
+    counts = where_less(load(LANE_NUMBERS, (0,)), float(i - start), filled(0.0), 1.0)
+    return load(values.array, (start,)) - values.origin, counts
 
 
 @inlined
@@ -81,19 +92,27 @@ def _store(sums: np.ndarray, blocks: tuple) -> None:
 
 
 @Task
-def _sum_chunk(chunk: int, terms: tuple, values: np.ndarray, count: int, sums: np.ndarray) -> None:
-    first = chunk * _VALUES_PER_CHUNK
-    _add_up(terms, values, first, min(first + _VALUES_PER_CHUNK, count), sums[chunk])
+def _sum_chunk(chunk: int, terms: tuple, values: _Values, count: int, sums: np.ndarray) -> None:
+    first = len(values.array) - count + chunk * _VALUES_PER_CHUNK
+    _add_up(terms, values, first, min(first + _VALUES_PER_CHUNK, len(values.array)), sums[chunk])
 
 
 class Sample:
-    """Values less an origin, with room after them for a whole vector."""
+    """Values less an origin."""
 
     def __init__(self, values: np.ndarray, origin: float) -> None:
-        self.count, self._padded = len(values), np.zeros(len(values) + LANES_64)
-        self.values = np.subtract(values, origin, out=self._padded[: self.count])
+        self.count, self._given = len(values), values
+        padded = np.pad(values, (LANES_64, 0), "edge") if len(values) < LANES_64 else np.require(values, None, "CA")
+        self._values = _Values(frozen(padded), float(origin))
+
+    @functools.cached_property
+    def values(self) -> np.ndarray:
+        return self._given - self._values.origin
+
+    def few(self, count: int) -> np.ndarray:
+        return sample_rows(self._given[:, None], count)[:, 0] - self._values.origin
 
     def sums(self, terms: Weibull | Logistic | Student) -> np.ndarray:
         partial = np.zeros((count_chunks(self.count, _VALUES_PER_CHUNK), _MOST_SUMS))
-        _sum_chunk(len(partial), type(terms)(*map(float, terms)), frozen(self._padded), self.count, partial)
+        _sum_chunk(len(partial), type(terms)(*map(float, terms)), self._values, self.count, partial)
         return partial.sum(axis=0)

@@ -53,7 +53,7 @@ def _maximise(evaluate: Likelihood, sample: Sample, point: _Point) -> tuple[_Poi
 
 
 def _fit(evaluate: Likelihood, sample: Sample, start: Callable[[np.ndarray], _Point]) -> tuple[_Point, float]:
-    few = sample_rows(sample.values[:, None], _FEW_VALUES)[:, 0]
+    few = sample.few(_FEW_VALUES)
     if len(few) < sample.count and np.ptp(few):
         try:
             return _maximise(evaluate, sample, _maximise(evaluate, Sample(few, 0.0), start(few))[0])

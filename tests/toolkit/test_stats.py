@@ -22,7 +22,7 @@ ON_POSITIVES = "lognormal", "exponential", "gamma", "weibull"
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("truth", TRUTHS)
-@pytest.mark.parametrize("size", [37, 20_001])
+@pytest.mark.parametrize("size", [5, 37, 20_001])
 def test_no_fit_is_less_likely_than_scipys(truth, size, rng):
     x = TRUTHS[truth].rvs(size, random_state=rng)
     result = fit_distribution(x)
