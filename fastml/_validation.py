@@ -1,6 +1,7 @@
 """Checks on the way in. Plain arrays take a short path; the rest, and every message, is scikit-learn's."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,17 @@ def checked_csr(X: Any) -> csr_array:
 def are_plain_targets(y: Any, n_rows: int) -> bool:
     is_vector = type(y) is np.ndarray and y.shape == (n_rows,)
     return is_vector and (y.dtype.kind in "biu" or (y.dtype.kind == "f" and is_plain(y[None])))
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value
+
+
+def checked_labels(y: Any) -> np.ndarray:
+    """One for each row, with none missing."""
+    if y is not None and (given := np.asarray(y)).dtype == object and any(map(is_missing, given.flat)):
+        raise ValueError("Input y contains NaN, or other missing values.")
+    return check_array(validation.column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
 
 
 def encode_classes(y: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -10,7 +10,7 @@ import pytest
 import fastml
 
 # These need extras, so they run only when they are named.
-collect_ignore = ["ecosystem", "cuda/emulator" if fastml.get_config()["device"] == "cuda" else "cuda"]
+collect_ignore = ["ecosystem", "vision", "cuda/emulator" if fastml.get_config()["device"] == "cuda" else "cuda"]
 
 
 @pytest.fixture(autouse=True)

@@ -113,3 +113,18 @@ def new_signatures():
         search = NearestNeighbors().fit(X.astype(dtype))
         search.kneighbors(X[:50]), search.kneighbors(X[:50].astype("f4"))
     return wanted
+
+
+def test_only_the_vision_extra_needs_torch(run_python):
+    script = """
+        import contextlib, importlib, pkgutil, sys
+        sys.modules["torch"] = None
+        import fastml
+        from fastml._cli import main
+        for module in pkgutil.iter_modules(fastml.__path__):
+            if module.name not in ("vision", "__main__"):
+                importlib.import_module(f"fastml.{module.name}")
+        with contextlib.redirect_stderr(sys.stdout):
+            main(["fid", "a", "b"])
+    """
+    assert run_python(script).endswith('pip install "fastml-kernels[vision]"')

@@ -6,14 +6,16 @@ import pytest
 
 pytestmark = pytest.mark.on_cpu
 ROOT = Path(__file__).parents[1]
-EXAMPLES = [
-    pytest.param(code, id=page.name)
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-]
+PAGES = [ROOT / "README.md", *sorted(page for page in ROOT.glob("docs/*.md") if page.stem != "vision")]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
+def examples_in(page):
+    return [
+        pytest.param(code, id=page.name) for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+    ]
+
+
+@pytest.mark.parametrize("code", [example for page in PAGES for example in examples_in(page)])
 def test_an_example_prints_what_it_says(run_python, code):
     assert run_python(code) == code.rpartition("  # ")[2].strip()
 

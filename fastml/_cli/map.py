@@ -10,12 +10,8 @@ from fastml.metrics import CocoResult, VocResult, coco_evaluate, voc_evaluate
 
 
 def run(options: argparse.Namespace) -> int:
-    try:
-        with warnings.catch_warnings(record=True) as notes:
-            result = _evaluate(options)
-    except (ValueError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+    with warnings.catch_warnings(record=True) as notes:
+        result = _evaluate(options)
     for note in notes:
         print(f"warning: {note.message}", file=sys.stderr)
     if isinstance(sys.stdout, io.TextIOWrapper):

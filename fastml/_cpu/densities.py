@@ -24,8 +24,8 @@ class Weibull(NamedTuple):
     def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         w_sum = wx_sum = wxx_sum = filled(0.0)
         for i in range(first, stop, LANES_64):
-            x, counts = _take(values, i, stop)
-            w = exp_to_one(x * self.shape) * counts
+            x, live = _take(values, i, stop)
+            w = exp_to_one(x * self.shape) * live
             w_sum, wx_sum, wxx_sum = w_sum + w, multiply_add(w, x, wx_sum), multiply_add(w * x, x, wxx_sum)
         _store(sums, (w_sum, wx_sum, wxx_sum))
 
@@ -39,12 +39,12 @@ class Logistic(NamedTuple):
     def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         loss = t_sum = tz_sum = u_sum = uz_sum = uzz_sum = filled(0.0)
         for i in range(first, stop, LANES_64):
-            x, counts = _take(values, i, stop)
+            x, live = _take(values, i, stop)
             z = (x - self.loc) * self.precision
             odds = exp_to_one(abs(z) * -1.0)
-            share = counts / (odds + 1.0)
+            share = live / (odds + 1.0)
             t, u = where_less(z, 0.0, odds - 1.0, filled(1.0) - odds) * share, odds * share * share * 2.0
-            loss = multiply_add(abs(z) + rough_log(odds + 1.0) * 2.0, counts, loss)
+            loss = multiply_add(abs(z) + rough_log(odds + 1.0) * 2.0, live, loss)
             t_sum, tz_sum, u_sum = t_sum + t, multiply_add(t, z, tz_sum), u_sum + u
             uz_sum, uzz_sum = multiply_add(u, z, uz_sum), multiply_add(u * z, z, uzz_sum)
         _store(sums, (loss, t_sum, tz_sum, u_sum, uz_sum, uzz_sum))
@@ -60,10 +60,10 @@ class Student(NamedTuple):
     def add_up(self, values: "_Values", first: int, stop: int, sums: np.ndarray) -> None:
         logs = wz_sum = wq_sum = ww = wwz = wwq = wwqz = wwqq = filled(0.0)
         for i in range(first, stop, LANES_64):
-            x, counts = _take(values, i, stop)
-            z = (x - self.loc) * self.precision * counts
+            x, live = _take(values, i, stop)
+            z = (x - self.loc) * self.precision * live
             excess = z * z * self.heaviness
-            w = counts / (excess + 1.0)
+            w = live / (excess + 1.0)
             lost = (excess - ((excess + 1.0) - 1.0)) * w  # in adding 1
             wz, wq = w * z, w * z * z
             logs, wz_sum, wq_sum = logs + (rough_log(excess + 1.0) + lost), wz_sum + wz, wq_sum + wq
@@ -79,10 +79,10 @@ class _Values(NamedTuple):
 
 @inlined
 def _take(values: _Values, i: int, stop: int) -> tuple[Block, Block]:
-    """A vector of values, and 1 for each that counts. The last overlaps the one before, so that it stays in bounds."""
+    """A vector of values, and 1 for each that live. The last overlaps the one before, so that it stays in bounds."""
     start = min(i, stop - LANES_64)
-    counts = where_less(load(LANE_NUMBERS, (0,)), float(i - start), filled(0.0), 1.0)
-    return load(values.array, (start,)) - values.origin, counts
+    live = where_less(load(LANE_NUMBERS, (0,)), float(i - start), filled(0.0), 1.0)
+    return load(values.array, (start,)) - values.origin, live
 
 
 @inlined
@@ -102,7 +102,9 @@ class Sample:
 
     def __init__(self, values: np.ndarray, origin: float) -> None:
         self.count, self._given = len(values), values
-        padded = np.pad(values, (LANES_64, 0), "edge") if len(values) < LANES_64 else np.require(values, None, "CA")
+        padded = (
+            np.pad(values, (LANES_64, 0), "edge") if len(values) < LANES_64 else np.require(values, None, ["C", "A"])
+        )
         self._values = _Values(frozen(padded), float(origin))
 
     @functools.cached_property

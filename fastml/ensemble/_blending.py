@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._sklearn import HasMethods, Interval, NamedEnsemble, StrOptions, fit_context
-from fastml._validation import check_array
+from fastml._validation import check_array, checked_labels
 
 
 class _Blending(NamedEnsemble):
@@ -141,7 +141,7 @@ class BlendingClassifier(ClassifierMixin, _Blending):
     __doc__ = "A blend of classifiers' probabilities. A member that has none casts a whole vote." + _PARAMETERS
 
     def _checked_targets(self, y: Any) -> np.ndarray:
-        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        y = checked_labels(y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         return y

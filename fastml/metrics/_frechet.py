@@ -6,9 +6,7 @@ import os
 import zipfile
 import zlib
 from numbers import Integral
-from pathlib import Path
 from typing import Any, NamedTuple, Self
-from uuid import uuid4
 
 import numpy as np
 
@@ -28,6 +26,7 @@ from fastml._arrays import (
     transformed,
     unwrapped,
 )
+from fastml._files import replacing
 from fastml._runtime.boundary import takes_gpu_arrays
 from fastml._runtime.devices import device_for
 from fastml._validation import FLOATS, check_array, is_plain, refuse_oversize, refuse_unless_finite
@@ -43,9 +42,13 @@ class FeatureStatistics:
     """The mean and covariance of rows that come in batches. Its memory does not grow with their number.
 
     `count` is how many rows it has seen, or `None` if it was loaded from a file that does not say.
+    `extractor` names what made the features, if that is known. Statistics from two that differ are never mixed.
     """
 
-    def __init__(self) -> None:
+    extractor: str | None = None
+
+    def __init__(self, extractor: str | None = None) -> None:
+        self.extractor = extractor
         self.count: int | None = 0
         self._mean, self._divisor = np.empty(0), 1
         self._scatter: Matrix = np.empty((0, 0))
@@ -82,6 +85,7 @@ class FeatureStatistics:
         """Add the rows that `other` has seen, and leave it as it is."""
         if not isinstance(other, FeatureStatistics):
             raise TypeError(f"merge takes a FeatureStatistics, not {type(other).__name__}. For rows, use update.")
+        require_one_extractor(self.extractor, other.extractor)
         added = other._known_count()
         if added:
             before = self._make_ready_for(len(other._mean))
@@ -89,29 +93,22 @@ class FeatureStatistics:
             scatter = np.asarray(self._scatter) + np.asarray(other._scatter) * (max(added - 1, 1) / other._divisor)
             scatter += np.outer(shift, shift * (share * added))
             self._become(before + added, other._mean - shift * share, scatter)
+            self.extractor = self.extractor or other.extractor
         return self
 
     def save(self, path: str | os.PathLike) -> None:
-        """As pytorch-fid's `.npz` of `mu` and `sigma`, and `count`. The file appears whole or not at all."""
+        """As pytorch-fid's `.npz` of `mu` and `sigma`, with what else is known. It appears whole or not at all."""
         arrays: dict[str, Any] = {"mu": self.mean, "sigma": self.covariance}
-        if self.count is not None:
-            arrays["count"] = self.count
-        target = Path(path).resolve()
-        draft = target.with_name(f".{uuid4().hex}.npz")
-        try:
+        arrays |= {name: value for name in ("count", "extractor") if (value := getattr(self, name)) is not None}
+        with replacing(path, ".npz") as draft:
             np.savez(draft, **arrays)
-            draft.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        finally:
-            draft.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
         """From `save`, or from pytorch-fid."""
         statistics = cls()
         try:
-            statistics._mean, statistics._scatter, statistics.count = _read(path)
+            statistics._mean, statistics._scatter, statistics.count, statistics.extractor = _read(path)
         except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError(f"{os.fspath(path)} does not hold feature statistics: {error}") from None
         return statistics
@@ -161,6 +158,13 @@ class FeatureStatistics:
             raise ValueError(f"These statistics have seen {self.count} row(s), and need at least {fewest}.")
 
 
+def require_one_extractor(first: str | None, second: str | None) -> None:
+    if first and second and first != second:
+        raise ValueError(
+            f"The features are from different extractors, {first!r} and {second!r}, and cannot be compared."
+        )
+
+
 class _Gaussian(NamedTuple):
     mean: np.ndarray
     factor: Matrix  # [feature, rank], of the covariance times the divisor
@@ -178,6 +182,7 @@ def frechet_distance(a: Any, b: Any) -> float:
     widths = [len(side.mean) if isinstance(side, FeatureStatistics) else side.shape[1] for side in (a, b)]
     if widths[0] != widths[1]:
         raise ValueError(f"a has {widths[0]} features, but b has {widths[1]}.")
+    require_one_extractor(*(side.extractor if isinstance(side, FeatureStatistics) else None for side in (a, b)))
     sides = [side._scatter if isinstance(side, FeatureStatistics) else side for side in (a, b)]
     device = device_for(min(widths[0], *map(len, sides)) * widths[0] ** 2, *sides)
     first, second = _gaussian(a, device), _gaussian(b, device)
@@ -225,12 +230,13 @@ def _checked_features(features: Any, fewest_rows: int) -> Matrix:
     return as_floats(features)
 
 
-def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None]:
+def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None, str | None]:
     with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         if not {"mu", "sigma"} <= set(arrays.files):
             raise ValueError(f"it needs arrays named mu and sigma, and has {arrays.files}.")
         mean, covariance = (arrays[name].astype(np.float64, order="C", casting="same_kind") for name in ("mu", "sigma"))
         count = int(arrays["count"].item()) if "count" in arrays else None
+        extractor = str(arrays["extractor"].item()) if "extractor" in arrays else None
     mean, covariance = np.atleast_1d(mean), np.atleast_2d(covariance)
     if mean.ndim != 1 or not len(mean) or covariance.shape != mean.shape * 2:
         raise ValueError(f"mu has shape {mean.shape}, and sigma {covariance.shape}.")
@@ -242,4 +248,4 @@ def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None]:
         raise ValueError("sigma is not positive semi-definite.")
     if count is not None and count < 2:
         raise ValueError(f"its count is {count}.")
-    return mean, covariance, count
+    return mean, covariance, count, extractor

@@ -65,6 +65,8 @@ def neighbors_curve(
         raise ValueError("neighbors_curve takes one scorer, not several.")
     last.__class__ = _OWN_CLASS[kind]
     X, y, groups = indexable(X, y, groups)
+    if (targets := np.atleast_1d(np.asarray(y))).size and y is not None and (targets == targets[0]).all():
+        raise ValueError("Every value of y is the same, so no k can be better than another.")
     scorer = None if scoring is None else check_scoring(estimator, scoring)
     folds = list(check_cv(cv, y, classifier=is_classifier(estimator)).split(X, y, groups))
     if not folds:
@@ -88,6 +90,8 @@ def _steps(model: Any) -> list:
 def _score_fold(estimator: Any, X: Any, y: Any, fold: tuple, k_values: np.ndarray, scorer: Any) -> np.ndarray:
     model, (train, test) = clone(estimator), fold
     *_, last = _steps(model.fit(*_sklearn.split_rows(model, X, y, train)))
+    if isinstance(rows := _sklearn.fitted_rows(last), np.ndarray) and len(rows) > 1 and (rows == rows[0]).all():
+        raise ValueError("Every training row of X is the same, so no neighbour is nearer than another.")
     X_test, y_test = _sklearn.split_rows(model, X, y, test, train)
     queries = X_test
     for step in _steps(model)[:-1]:

@@ -10,9 +10,10 @@ from scipy import stats
 
 from fastml._showing import axes
 from fastml.stats import _closed_forms, _newton
+from fastml.stats._histogram import bulk, even_edges
 from fastml.stats._observations import NoFit, Observations
 
-_BINS, _TAIL = 60, 0.005  # of the histogram, which leaves out this share at an end that is far out
+_WIDE = 100  # the ratio of the outer deciles, beyond which the plot has a logarithmic axis
 
 
 class Family(NamedTuple):
@@ -82,26 +83,22 @@ class DistributionFits:
 
     def plot(self, ax: Any = None, n_best: int = 4) -> Any:
         """Draw the best few densities over a histogram, and return matplotlib's axes."""
-        ax, n_bins = axes(ax), min(_BINS, 2 * math.isqrt(len(self.x)))
-        counts, edges = np.histogram(self.x, n_bins, _bulk(self.x))
-        heights, grid = counts / len(self.x) / np.diff(edges), np.linspace(edges[0], edges[-1], 400)
-        hidden = len(self.x) - counts.sum()
-        ax.stairs(heights, edges, fill=True, color="0.85", label=f"x ({hidden:,} out of view)" if hidden else "x")
+        ax, is_wide = axes(ax), self.x.min() > 0 and np.quantile(self.x, 0.9) > _WIDE * np.quantile(self.x, 0.1)
+        values, back = (np.log(self.x), np.exp) if is_wide else (self.x, np.asarray)
+        counts, edges = np.histogram(values, even_edges(bulk(values)))
+        heights, grid = counts / len(values) / np.diff(edges), back(np.linspace(edges[0], edges[-1], 400))
+        hidden = len(values) - counts.sum()
+        ax.stairs(heights, back(edges), fill=True, color="0.85", label=f"x ({hidden:,} out of view)" if hidden else "x")
         fits, top = list(self.fits.values())[:n_best], heights.max()
         for fit in fits:
-            is_best, density = fit is fits[0], fit.distribution.pdf(grid)
+            is_best, density = fit is fits[0], fit.distribution.pdf(grid) * (grid if is_wide else 1)
             label = f"{fit.family} (best)" if is_best else f"{fit.family} (AIC +{fit.aic - fits[0].aic:,.1f})"
             ax.plot(grid, density, "-" if is_best else "--", linewidth=2.2 if is_best else 1.2, label=label)
             top = max(top, min(density.max(), 1.5 * heights.max()))
-        ax.set(xlabel="x", ylabel="Density", ylim=(0, 1.05 * top))
+        ax.set(xlabel="x", xscale="log" if is_wide else "linear", ylim=(0, 1.05 * top))
+        ax.set_ylabel("Density of log x" if is_wide else "Density")
         ax.legend()
         return ax
-
-
-def _bulk(x: np.ndarray) -> tuple[float, float]:
-    least, low, high, most = np.quantile(x, [0, _TAIL, 1 - _TAIL, 1], method="nearest")
-    reach = (high - low) / 4 or np.inf
-    return max(least, low - reach), min(most, high + reach)
 
 
 def fit_distribution(x: Any, families: Iterable[Any] | None = None) -> DistributionFits:

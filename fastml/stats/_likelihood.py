@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from fastml._showing import axes
 from fastml.stats._fitting import FAMILIES, family_name
@@ -27,6 +28,8 @@ def _log_densities(distribution: Any, x: np.ndarray, **parameters: Any) -> np.nd
 
 def log_likelihood(distribution: Any, x: Any) -> float:
     """The sum of the logarithms of a frozen SciPy distribution's density, or its mass, at the numbers `x`."""
+    if isinstance(distribution, stats.rv_continuous | stats.rv_discrete) and not hasattr(distribution, "xk"):
+        raise TypeError(f"Give the distribution its parameters first, as in stats.{distribution.name}(...).")
     terms = _log_densities(distribution, checked_vector(x)[:, None])
     if np.ndim(terms) != 2 or terms.shape[1] != 1:
         raise ValueError("The distribution must have one value of each parameter. For many, use likelihood_surface.")
@@ -77,11 +80,15 @@ def likelihood_surface(family: Any, x: Any, **parameters: Any) -> LikelihoodSurf
     """
     distribution = FAMILIES[family_name(family)].distribution if isinstance(family, str) else family
     x, given = checked_vector(x), {name: np.asarray(value, float) for name, value in parameters.items()}
+    shapes = (distribution.shapes or "").replace(",", " ").split()
+    names = [*shapes, "loc", *["scale"] * isinstance(distribution, stats.rv_continuous)]
+    if not set(shapes) <= given.keys() <= set(names):
+        raise ValueError(f"The parameters of {distribution.name} are {', '.join(names)}, but got {', '.join(given)}.")
     for name, values in given.items():
         if values.ndim > 1 or not values.size or np.isnan(values).any():
             raise ValueError(f"{name} must be a number, or a vector of them that is not empty.")
-    if not (grid := {name: values for name, values in given.items() if values.ndim}):
-        raise ValueError("Give a vector of values for at least one parameter.")
+    if not (grid := {name: values for name, values in given.items() if values.size > 1}):
+        raise ValueError("Give several values for at least one parameter.")
     mesh = dict(zip(grid, np.meshgrid(*grid.values(), indexing="ij"), strict=True))
     totals = np.zeros([len(values) for values in grid.values()])
     size = max(1, _VALUES_AT_ONCE // totals.size)

@@ -1,5 +1,6 @@
 """The families that need Newton's method. It runs on a few of the values first, so that all take only a step or two."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -52,14 +53,25 @@ def _maximise(evaluate: Likelihood, sample: Sample, point: _Point) -> tuple[_Poi
     raise NoFit("Newton's method found no maximum of its likelihood")
 
 
-def _fit(evaluate: Likelihood, sample: Sample, start: Callable[[np.ndarray], _Point]) -> tuple[_Point, float]:
+def _peaks(evaluate: Likelihood, sample: Sample, starts: list[_Point]) -> list[tuple[_Point, float]]:
+    """The distinct maxima that these lead to, highest first."""
+    peaks = {}
+    for start in starts:
+        try:
+            point, value = _maximise(evaluate, sample, start)
+            peaks[round(value, 9)] = point, value
+        except NoFit:
+            if start is starts[-1] and not peaks:
+                raise
+    return [peaks[value] for value in sorted(peaks, reverse=True)]
+
+
+def _fit(evaluate: Likelihood, sample: Sample, starts: Callable[[np.ndarray], list[_Point]]) -> tuple[_Point, float]:
     few = sample.few(_FEW_VALUES)
     if len(few) < sample.count and np.ptp(few):
-        try:
-            return _maximise(evaluate, sample, _maximise(evaluate, Sample(few, 0.0), start(few))[0])
-        except NoFit:  # the few may have misled
-            pass
-    return _maximise(evaluate, sample, start(sample.values))
+        with contextlib.suppress(NoFit):  # the few may mislead
+            return _peaks(evaluate, sample, [point for point, _ in _peaks(evaluate, Sample(few, 0.0), starts(few))])[0]
+    return _peaks(evaluate, sample, starts(sample.values))[0]
 
 
 def _centred(x: Observations) -> tuple[Sample, float]:
@@ -85,7 +97,7 @@ def weibull(x: Observations) -> Estimate:
         with np.errstate(all="ignore"):
             return _weibull(sample, point, means[sample.count])
 
-    point, value = _fit(evaluate, logs, lambda few: _Point(0.0, max(few.std(), -few.max())))
+    point, value = _fit(evaluate, logs, lambda few: [_Point(0.0, max(few.std(), -few.max()))])
     mean_log, shape = means[logs.count], 1 / point.scale
     log_mass = math.log(shape) + shape * mean_log - 1 - value
     scale = x.mean * math.exp(top + log_mass / shape)
@@ -99,7 +111,7 @@ def _logistic(sample: Sample, point: _Point) -> tuple[float, np.ndarray, np.ndar
 
 def logistic(x: Observations) -> Estimate:
     sample, origin = _centred(x)
-    point, value = _fit(_logistic, sample, lambda few: _Point(0.0, 0.7 * abs(few).mean()))
+    point, value = _fit(_logistic, sample, lambda few: [_Point(0.0, 0.7 * abs(few).mean())])
     return {"loc": origin + point.loc, "scale": point.scale}, value
 
 
@@ -135,15 +147,18 @@ def _student(sample: Sample, point: _Point) -> tuple[float, np.ndarray, np.ndarr
 def student(x: Observations) -> Estimate:
     (sample, origin), collapse = _centred(x), NoFit("its likelihood has no maximum: it collapses onto one value")
 
-    def start(few: np.ndarray) -> _Point:
-        return _Point(0.0, float(np.median(abs(few[few != 0]))), 0.25)
+    def starts(few: np.ndarray) -> list[_Point]:
+        """Where there are outliers, one peak takes them in, and another leaves them to heavy tails."""
+        ordered, half, scale = np.sort(few), len(few) // 2, float(np.median(abs(few[few != 0])))
+        first = np.argmin(widths := ordered[half:] - ordered[: len(few) - half])
+        return [_Point(0.0, scale, 0.25), _Point(ordered[first + half // 2], widths[first] / 2 or scale, 1.0)]
 
     def evaluate(part: Sample, point: _Point) -> tuple[float, np.ndarray, np.ndarray]:
         if point.heaviness > 1 and point.scale < _COLLAPSE * _second_nearest(part.values, point.loc):
             raise collapse
         return _student(part, point)
 
-    point, value = _fit(evaluate, sample, start)
+    point, value = _fit(evaluate, sample, starts)
     limit, limits_value = normal(x)
     if limits_value >= value:
         return {"df": math.inf} | limit, limits_value

@@ -10,9 +10,10 @@ from scipy import stats
 from sklearn.utils import check_scalar
 
 from fastml._showing import axes
+from fastml.stats._histogram import even_edges
 from fastml.stats._observations import Observations
 
-_DRAWS_AT_ONCE, _BINS = 1 << 20, 50
+_DRAWS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class SampleMeans:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the means' histogram under the normal curve, and return matplotlib's axes."""
-        ax, edges = axes(ax), _edges(self.means)
+        ax, edges = axes(ax), even_edges(self.means)
         ax.hist(self.means, edges, density=True, color="0.8", label=f"Means of {self.n:,} values")
         low, high = self.normal.interval(0.999)
         grid = np.linspace(min(low, edges[0]), max(high, edges[-1]), 400)
@@ -33,16 +34,6 @@ class SampleMeans:
         ax.set(xlabel="Sample mean", ylabel="Density")
         ax.legend()
         return ax
-
-
-def _edges(means: np.ndarray) -> np.ndarray:
-    """The means of whole numbers lie on a lattice, and bins that ignored it would show a comb."""
-    width, gaps = np.ptp(means) / _BINS, np.diff(np.sort(means))
-    if not width:
-        return np.histogram_bin_edges(means, 1)
-    step = gaps.min(where=gaps > 1e-6 * width, initial=width * _BINS)
-    width = step * math.ceil(width / step)
-    return means.min() - step / 2 + width * np.arange(math.ceil((np.ptp(means) + step) / width) + 1)
 
 
 def sample_means(x: Any, n: int, n_resamples: int = 10_000, random_state: Any = None) -> SampleMeans:

@@ -11,6 +11,7 @@ from fastml.theory._growth import growth_function, vc_dimension
 from fastml.theory._points import as_integers, checked_points, ranks_of
 
 _MOST_BOXES = 30_000_000
+_BOXES_PER_SET = 40  # more than is usual, so that a hopeless count is refused an axis early
 
 
 def count_dichotomies(points: Any, hypotheses: str) -> int:
@@ -46,14 +47,12 @@ def _each_sticks_out(ranks: np.ndarray) -> bool:
 
 def _count_boxes(ranks: np.ndarray) -> int:
     """A set of points is the bits of an integer, and a box is the points within a slab on every axis."""
-    n_boxes, n_sets = 0, 1
-    for size in (ranks.max(axis=0) + 1).tolist():
-        n_boxes += n_sets * (n_slabs := size * (size + 1) // 2) * (1 + len(ranks) // 200)
-        n_sets = min(n_sets * n_slabs, 1 << min(len(ranks), 64))
-        if n_boxes > _MOST_BOXES:
+    sets, sizes = {(1 << len(ranks)) - 1}, (ranks.max(axis=0) + 1).tolist()
+    n_slabs, n_boxes = [size * (size + 1) // 2 for size in sizes], 0
+    for column, own, following in zip(ranks.T, n_slabs, [*n_slabs[1:], 0], strict=True):
+        n_boxes += (cost := len(sets) * own * (1 + len(ranks) // 200))
+        if max(n_boxes, cost * following // _BOXES_PER_SET) > _MOST_BOXES:
             raise ValueError(f"These {len(ranks):,} points take more than the limit of {_MOST_BOXES:,} boxes to try.")
-    sets = {(1 << len(ranks)) - 1}
-    for column in ranks.T:
         below = [
             int.from_bytes(np.packbits(column < cut, bitorder="little"), "little") for cut in range(column.max() + 2)
         ]

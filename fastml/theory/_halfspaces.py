@@ -42,7 +42,9 @@ def _pivots(vectors: list[Vector], only_rank: bool = False) -> Iterator[int]:
     axes, rest, n_steps = list(range(len(vectors[0]))), _directions(vectors), 0
     while rest:
         rank = len(vectors[0]) - len(axes) + 1
-        n_steps += len(rest) * len(axes) * rank // 10 if only_rank else math.comb(len(vectors), rank - 1)
+        n_steps += (
+            len(rest) * len(axes) * rank // 10 if only_rank else math.comb(len(vectors), rank - 1) * max(1, rank // 3)
+        )
         if n_steps > MOST_STEPS:
             raise ValueError(
                 f"{len(vectors):,} points that span {rank - 1} or more dimensions take more than the limit of "

@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
+from fastml.ensemble import AdaBoostClassifier
 from fastml.tree import C45Classifier
 from tests.toolkit import c45_reference as naive
 
@@ -96,6 +98,29 @@ def test_a_column_of_names_is_no_split_and_costs_little(rng):
     assert_array_equal(model.nodes_["feature"], [1, -1, -1])
 
 
+def test_decimals_are_numbers_and_large_codes_stay_apart():
+    prices, y = pd.DataFrame({"price": [Decimal(i) / 10 for i in range(200)]}), np.arange(200) >= 100
+    assert C45Classifier().fit(prices, y).export_text().startswith("price <= 9.9: False (100)")
+    codes = pd.DataFrame({"id": pd.Categorical([None, *(2**60 + int(late) for late in y[1:])])})
+    assert C45Classifier().fit(codes, y).score(codes, y) > 0.99
+
+
+def test_a_column_that_was_empty_in_the_fit():
+    assert C45Classifier().fit(DAYS.assign(note=None), PLAY).score(DAYS.assign(note="x"), PLAY) == 1
+
+
+def test_numbers_as_text_get_a_warning():
+    with pytest.warns(UserWarning, match="'x0' holds numbers as text"):
+        C45Classifier().fit(np.arange(50.0).astype(str)[:, None], np.arange(50) > 20)
+
+
+def test_boosting(rng):
+    X, y = noisy_table(rng, 500, 0)
+    assert AdaBoostClassifier(C45Classifier(), n_estimators=9).fit(X, y).score(X, y) > C45Classifier().fit(X, y).score(
+        X, y
+    )
+
+
 def test_text_stays_text():
     frame = pd.DataFrame({"a\nb": ["\x1b[2J", "x"] * 2})
     assert C45Classifier().fit(frame, [0, 1] * 2).export_text() == "a\\nb = \\x1b[2J: 0 (2)\na\\nb = x: 1 (2)"
@@ -110,6 +135,9 @@ def test_text_stays_text():
         (lambda model: model.fit(DAYS.assign(humidity=[1, "?"] * 7), PLAY), "'humidity' mixes numbers .* '\\?'"),
         (lambda model: model.fit(DAYS.assign(day=pd.Timestamp(0)), PLAY), "'day' holds dates"),
         (lambda model: model.fit(DAYS, PLAY).predict(DAYS.assign(humidity="high")), "now holds 'high'"),
+        (lambda model: model.fit(DAYS.assign(day=pd.Timestamp(0, tz="UTC")), PLAY), "'day' holds dates"),
+        (lambda model: model.fit(DAYS, PLAY).predict(DAYS.assign(outlook=1)), "now holds 1"),
+        (lambda model: model.fit(DAYS, pd.Series([None, *PLAY[1:]], dtype="string")), "missing values"),
         (lambda model: model.fit(DAYS, PLAY).predict(DAYS.iloc[:, ::-1]), "same order"),
         (lambda model: model.set_params(categorical_features=["wind"]).fit(DAYS, PLAY), "'wind', which is no column"),
         (lambda model: model.fit(DAYS, PLAY).nodes_["first_child"].fill(99) or model.predict(DAYS), "damaged"),

@@ -87,6 +87,8 @@ def test_a_k_beyond_the_fold_has_no_score(drawn):
         (lambda: neighbors_curve(KNeighborsClassifier(), X, y, [999]), "only 160"),
         (lambda: neighbors_curve(KNeighborsClassifier(), X * np.nan, y, KS), "NaN"),
         (lambda: neighbors_curve(KNeighborsClassifier(), X, y, KS, scoring=["f1"]), "one scorer"),
+        (lambda: neighbors_curve(KNeighborsClassifier(), X * 0, y, KS), "row of X is the same"),
+        (lambda: neighbors_curve(KNeighborsRegressor(), X, y * 0, KS), "value of y is the same"),
         (lambda: elbow_curve(X, 9), "such as range"),
         (lambda: elbow_curve(X[:5], KS), "more than the 5 rows"),
         (lambda: elbow_curve(X[:0], KS), "0 sample"),

@@ -133,9 +133,26 @@ def test_bad_samples(function, x, message):
         (lambda: log_likelihood(stats.norm([0, 1]), [1, 2]), "likelihood_surface"),
         (lambda: likelihood_surface("normal", [1], loc=0), "at least one"),
         (lambda: likelihood_surface("exponential", [-1], scale=[1, 2]), "impossible"),
+        (lambda: likelihood_surface("gamma", [1], mu=[1, 2]), "are a, loc, scale, but got mu"),
         (lambda: sample_means([1, 2], 0), "n == 0"),
     ],
 )
 def test_mistakes(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("n_near", "n_far"), [(650, 350), (12, 4), (13_000, 7000)])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_t_finds_the_higher_of_two_peaks(n_near, n_far, seed):
+    x = np.random.default_rng(seed).normal(size=n_near + n_far) + np.repeat([0, 15], [n_near, n_far])
+    assert fit_distribution(x, "t").fits["t"].log_likelihood >= stats.t.logpdf(x, *stats.t.fit(x)).sum() - 1e-7
+
+
+def test_the_histogram_suits_the_sample(rng, drawn):
+    def bars(x):
+        return drawn(fit_distribution(x)).patches[0].get_data()
+
+    assert_allclose(np.diff(bars(rng.poisson(3, 2000)).edges), 1)
+    assert bars(np.r_[rng.normal(50, 2, 99), 1e9]).edges[-1] < 60
+    assert np.count_nonzero(bars(rng.lognormal(0, 5, 2000)).values) > 30

@@ -1,13 +1,19 @@
 """From a table as users have it, with text and gaps, to numbers."""
 
-import sys
+import re
 from collections.abc import Iterator
+from datetime import date, time, timedelta
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from fastml._validation import check_array, is_sparse, refuse_oversize, validate_data
+from fastml._runtime.warning import warn
+from fastml._validation import check_array, is_missing, is_sparse, refuse_oversize, validate_data
+
+_NUMBER, _NUMERAL = Real | Decimal, re.compile(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*")
+_MANY_CODES = 20
 
 
 def read_columns(model: Any, X: Any, reset: bool) -> list[tuple[np.ndarray, bool]]:
@@ -19,7 +25,11 @@ def read_columns(model: Any, X: Any, reset: bool) -> list[tuple[np.ndarray, bool
         if 0 in X.shape:
             raise ValueError(f"X is empty: its shape is {X.shape}.")
         series = [X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])]
-        columns = [(each.to_numpy(), str(each.dtype).lower().startswith(("categor", "enum"))) for each in series]
+        are_declared = [str(each.dtype).lower().startswith(("categor", "enum")) for each in series]
+        columns = [
+            (np.fromiter(each.to_list(), object) if is_declared else each.to_numpy(), is_declared)
+            for each, is_declared in zip(series, are_declared, strict=True)
+        ]
     else:
         table = check_array(
             np.array(X, object) if isinstance(X, list | tuple) else X, dtype=None, ensure_all_finite=False
@@ -33,14 +43,14 @@ def name_of(model: Any, feature: int) -> str:
     return model.feature_names_in_[feature] if hasattr(model, "feature_names_in_") else f"x{feature}"
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None) or value != value
+def _is_a_time(value: Any) -> bool:
+    return isinstance(value, date | time | timedelta) or hasattr(value, "to_timestamp")
 
 
 def _distinct(column: np.ndarray) -> list:
     """Without the missing."""
     try:
-        return [value for value in dict.fromkeys(column.tolist()) if not _is_missing(value)]
+        return [value for value in dict.fromkeys(column.tolist()) if not is_missing(value)]
     except TypeError as error:
         raise TypeError(f"Each value of the argument must be a string or a number, but one is of an {error}.") from None
 
@@ -64,12 +74,16 @@ def find_categories(model: Any, columns: list[tuple[np.ndarray, bool]]) -> Itera
     listed = _listed(model, len(columns))
     for feature, (column, is_declared) in enumerate(columns):
         is_declared = is_declared or feature in listed
-        if not is_declared and column.dtype.kind in "iufmM":
+        if not is_declared and column.dtype.kind in "iuf" and not np.isnan(column).all():
             yield None
             continue
         distinct = _distinct(column)
-        are_numbers = [isinstance(value, Real) and not isinstance(value, bool) for value in distinct]
-        if not is_declared and all(are_numbers):
+        are_numbers = [isinstance(value, _NUMBER) and not isinstance(value, bool) for value in distinct]
+        if not is_declared and (column.dtype.kind in "mM" or any(map(_is_a_time, distinct))):
+            raise ValueError(
+                f"The column {name_of(model, feature)!r} holds dates or times. Make them numbers, or text."
+            )
+        if not is_declared and distinct and all(are_numbers):
             yield None
         elif not is_declared and any(are_numbers):
             raise ValueError(
@@ -78,6 +92,11 @@ def find_categories(model: Any, columns: list[tuple[np.ndarray, bool]]) -> Itera
                 "If all are categories, name the column in categorical_features."
             )
         else:
+            if not is_declared and len(distinct) > _MANY_CODES and all(map(_NUMERAL.fullmatch, map(str, distinct))):
+                warn(
+                    f"The column {name_of(model, feature)!r} holds numbers as text, so each is a category. Convert "
+                    "them, or name the column in categorical_features."
+                )
             distinct.sort(key=lambda value: (0, value) if isinstance(value, Real) else (1, str(value)))
             yield np.fromiter(distinct, object, len(distinct))
 
@@ -91,16 +110,25 @@ def encode(model: Any, columns: list[tuple[np.ndarray, bool]]) -> np.ndarray:
         else:
             numbers = dict(zip(categories, range(len(categories)), strict=True))
             values[feature] = [numbers.get(value, np.nan) for value in column.tolist()]
+            if len(categories) and np.isnan(values[feature]).all() and (given := _distinct(column)):
+                _refuse_other_kind(given[0], categories, name_of(model, feature))
     return values
 
 
+def _refuse_other_kind(value: Any, categories: np.ndarray, name: str) -> None:
+    if all(isinstance(each, str) != isinstance(value, str) for each in categories):
+        raise ValueError(
+            f"The column {name!r} held such values as {categories[0]!r} in the fit, but now holds {value!r}."
+        )
+
+
 def _as_numbers(column: np.ndarray, name: str) -> np.ndarray:
-    if column.dtype.kind in "mM":
-        raise ValueError(f"The column {name!r} holds dates or durations. Turn them into numbers, or into text.")
     if column.dtype.kind not in "biuf":
-        if others := [value for value in _distinct(column) if not isinstance(value, Real)]:
+        if others := [
+            value for value in _distinct(column) if column.dtype.kind != "O" or not isinstance(value, _NUMBER)
+        ]:
             raise ValueError(f"The column {name!r} held numbers in the fit, but now holds {others[0]!r}.")
-        column = np.array([value if isinstance(value, Real) else np.nan for value in column.tolist()], float)
+        column = np.array([value if isinstance(value, _NUMBER) else np.nan for value in column.tolist()], float)
     if np.isinf(column).any():
         raise ValueError(f"The column {name!r} holds infinity.")
     return column

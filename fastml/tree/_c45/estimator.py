@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.callback import CallbackSupportMixin
-from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fastml._backends import DamagedTreeError
@@ -15,7 +14,7 @@ from fastml._cpu.c45 import LEAF, Rules, class_shares
 from fastml._cpu.tiles import frozen
 from fastml._progress import Progress
 from fastml._sklearn import Interval, StrOptions, fit_context
-from fastml._validation import check_array, check_sample_weight, encode_classes
+from fastml._validation import check_sample_weight, checked_labels, encode_classes
 from fastml.tree._c45 import columns, growing, pruning
 from fastml.tree._c45.text import as_text
 
@@ -73,19 +72,19 @@ class C45Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow and prune the tree. A weight counts as that many copies of its row."""
+        """Grow and prune the tree. A weight counts as that many copies of its row, once their mean is at least 1."""
         self.__dict__.pop("nodes_", None)
-        given, labels = columns.read_columns(self, X, reset=True), column_or_1d(y, warn=True)
-        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        given, labels = columns.read_columns(self, X, reset=True), checked_labels(y)
         check_consistent_length(given[0][0], labels)
         weights = check_sample_weight(sample_weight, labels, dtype=np.float64, ensure_non_negative=True)
         (self.classes_,), (labels,) = encode_classes(labels[:, None])
-        if not (counts := weights > 0).all():
-            given = [(column[counts], is_declared) for column, is_declared in given]
+        if not (has_weight := weights > 0).all():
+            given = [(column[has_weight], is_declared) for column, is_declared in given]
+        weights = weights / min(weights[has_weight].mean(), 1)
         self.categories_ = list(columns.find_categories(self, given))
         is_categorical, is_c45 = np.array([own is not None for own in self.categories_]), self.criterion == "gain_ratio"
-        table = columns.encode(self, given), is_categorical, labels[counts].astype(np.int32)
-        draft, distinct = growing.plant(*table, np.bincount(labels, weights), weights[counts])
+        table = columns.encode(self, given), is_categorical, labels[has_weight].astype(np.int32)
+        draft, distinct = growing.plant(*table, np.bincount(labels, weights), weights[has_weight])
         with Progress.of_fit(self, None, X=X, y=y) as progress:
             rules = Rules(float(self.min_samples_leaf or 1 + is_c45), is_c45)
             growing.grow(draft, distinct, rules, self.max_depth or math.inf, progress)

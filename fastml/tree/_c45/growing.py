@@ -61,9 +61,9 @@ def _first_best(merits: np.ndarray) -> np.ndarray:
 
 def _by_gain_ratio(tests: Tests, is_left_out: np.ndarray) -> np.ndarray:
     """Among the tests of at least the mean gain."""
-    counts = ~np.isnan(tests.gains) & ~is_left_out
+    is_counted = ~np.isnan(tests.gains) & ~is_left_out
     with np.errstate(invalid="ignore", divide="ignore"):
-        mean = tests.gains.sum(axis=1, where=counts, keepdims=True) / counts.sum(axis=1, keepdims=True)
+        mean = tests.gains.sum(axis=1, where=is_counted, keepdims=True) / is_counted.sum(axis=1, keepdims=True)
         ratios = tests.gains / tests.split_information
     return _first_best(np.where((tests.gains >= mean - _GAIN_SLACK) & (ratios > _SLACK), ratios, np.nan))
 

@@ -1,0 +1,12 @@
+"""Where PyTorch runs."""
+
+import torch
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:
+        raise ValueError(f"PyTorch cannot use the device {name!r}: {str(error).splitlines()[0]}") from None

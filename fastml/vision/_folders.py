@@ -1,0 +1,88 @@
+"""Find the images in a folder, and read each as it looks on a screen."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from fastml._showing import printable
+
+MOST_PIXELS = 120_000_000
+_FORMATS = "AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"
+# An iPhone's pictures are listed so that they are refused, and not passed over.
+_SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS} | {".heic", ".heif"}
+_SKIPPED = ".", "__MACOSX", "@eaDir"  # hidden, or another program's thumbnails
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    n_channels: int
+
+
+def find_images(folder: Path) -> list[Path]:
+    """At any depth, in order of their paths."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    paths, seen = [], set()
+    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        is_new = os.path.realpath(parent) not in seen  # a link may lead back
+        seen.add(os.path.realpath(parent))
+        subfolders[:] = sorted(name for name in subfolders if is_new and not name.startswith(_SKIPPED))
+        files = (Path(parent, name) for name in names if is_new and not name.startswith(_SKIPPED))
+        paths += [path for path in files if path.suffix.lower() in _SUFFIXES]
+    if not paths:
+        raise ValueError(f"The folder {printable(folder)} holds no images. The formats are {', '.join(_FORMATS)}.")
+    return sorted(paths)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.height * image.width > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise ValueError(f"The image {printable(path)} has more than the limit of {MOST_PIXELS:,} pixels.") from None
+    except Image.UnidentifiedImageError:
+        raise ValueError(f"The image {printable(path)} is corrupt, or is none of {', '.join(_FORMATS)}.") from None
+    except (OSError, SyntaxError, ValueError, EOFError, struct.error) as error:
+        raise ValueError(f"The image {printable(path)} cannot be read: {error}") from None
+
+
+def _is_grey(image: Image.Image) -> bool:
+    if image.mode in ("P", "PA"):
+        return not np.ptp(np.reshape(image.getpalette() or [], (-1, 3)), axis=1).any()
+    return Image.getmodebase(image.mode) == "L"
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as image:
+        # Asked of a PNG, `getexif` would decode it all. Pillow has turned a TIFF's size already.
+        is_turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        width, height = image.size[::-1] if is_turned else image.size
+        return Header(height, width, 1 if _is_grey(image) else 3)
+
+
+def read_image(path: Path) -> Image.Image:
+    """Upright, in 8-bit grey or RGB, and over white where it is transparent."""
+    with _opened(path) as stored:
+        image, mode = ImageOps.exif_transpose(stored), "L" if _is_grey(stored) else "RGB"
+        if image.mode.startswith(("I", "F")):  # which Pillow would clip
+            levels = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
+            if not 0 <= levels.min() <= levels.max() <= 1:
+                raise ValueError("its values are neither 16-bit nor from 0 to 1")
+            if "transparency" in image.info:
+                levels[np.asarray(image) == image.info["transparency"]] = 1
+            return Image.fromarray(np.rint(255 * levels).astype(np.uint8))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert(mode)

@@ -1,0 +1,39 @@
+"""Models and checkpoints on disk: tensors and a JSON description, in one safetensors file. Reading one runs no code."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from fastml._files import replacing
+
+Tensors = dict[str, torch.Tensor]
+_FORMAT = 1
+
+
+def write(path: str | os.PathLike, description: dict[str, Any], tensors: Tensors) -> None:
+    text = json.dumps(description | {"format": _FORMAT}, default=np.generic.item)
+    with replacing(path) as draft:
+        mode = draft.stat().st_mode  # safetensors would make it private
+        save_file({name: each.detach().cpu().contiguous() for name, each in tensors.items()}, draft, {"fastml": text})
+        draft.chmod(mode)
+
+
+def read(path: str | os.PathLike, prefix: str = "") -> tuple[dict[str, Any], Tensors]:
+    """Only the tensors whose names begin so."""
+    try:
+        with safe_open(path, "pt") as file:
+            description, names = json.loads((file.metadata() or {})["fastml"]), file.keys()
+            if description["format"] > _FORMAT:
+                raise ValueError(f"{os.fspath(path)} was saved by a newer fastml.")
+            return description, {name: file.get_tensor(name).clone() for name in names if name.startswith(prefix)}
+    except (SafetensorError, KeyError, TypeError, json.JSONDecodeError):
+        raise ValueError(f"{os.fspath(path)} is damaged, or is not a model that fastml saved.") from None
+
+
+def under(prefix: str, tensors: Tensors) -> Tensors:
+    return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}

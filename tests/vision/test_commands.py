@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from fastml._cli import main
+from fastml.vision import fid, load
+from tests.test_docs import ROOT, examples_in
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, folder_of, squares):
+    folder_of("a", images := squares(5)), folder_of("b", 255 - images, ".bmp"), monkeypatch.chdir(tmp_path)
+    return lambda line: (main(line.split()), "".join(capsys.readouterr()))
+
+
+@pytest.mark.parametrize("job", ["autoencoder a", "pix2pix a b", "cyclegan a b"])
+def test_train_then_translate(job, run, tmp_path):
+    assert run(f"train {job} --model m --width 2 --epochs 1 --image-size 12")[0] == 0
+    assert run(f"train {job} --model m --width 2 --epochs 2 --image-size 12")[0] == 0
+    assert Image.open("m.samples.png").size == (60, 24)
+    assert run("translate m a out --quiet") == (0, "Wrote 5 images to out\n")
+    made = (model := load("m")).transform("a")
+    expected = model.inverse_transform(made) if job.startswith("auto") else made
+    assert_allclose(np.asarray(Image.open("out/03.png")) / 255, expected[3], atol=0.003)
+    assert "00.png exists" in run("translate m b out")[1]
+    assert "outside" in run("translate m a a/out")[1]
+    assert run("translate m b out --overwrite --inverse")[0] == (not job.startswith("cycle"))
+
+
+def test_fid(run, tiny_extractor, tmp_path):
+    options, expected = (
+        "--extractor test_resnet --weights weights.pth --quiet",
+        fid("a", "b", verbose=False, **tiny_extractor),
+    )
+    assert run(f"fid a b --save-stats a.npz {options}") == (0, f"{expected:.4f}\n")
+    assert run(f"fid --save-stats b.npz b {options}") == (0, "")
+    assert run("fid a.npz b.npz") == (0, f"{expected:.4f}\n")
+    assert "does not hold feature statistics" in run(f"fid a --save-stats weights.pth {options}")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fid a", "Give two sides"),
+        ("fid a c", "no folder c"),
+        ("fid a b --save-stats c/d", "Cannot write"),
+        ("train pix2pix a --model m", "takes 2 folder"),
+        ("train pix2pix a b --model m --code-size 3", "--code-size is not an option"),
+        ("train pix2pix a b --model a/00.png", "not a model"),
+        ("translate m a out", "No such file"),
+    ],
+)
+def test_mistakes_get_one_line(line, message, run):
+    status, output = run(line)
+    assert (status, output.count("\n"), message in output) == (1, 1, True), output
+
+
+@pytest.mark.parametrize("code", examples_in(ROOT / "docs/vision.md"))
+def test_the_manuals_examples(code, run_python):
+    assert run_python(code) == code.rpartition("  # ")[2].strip()
