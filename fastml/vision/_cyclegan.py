@@ -79,15 +79,15 @@ class CycleGAN(ImageModel):
         generators, judges = self.networks_.generators, self.networks_.discriminators
         adversarial = cycle = identity = confusion = real[0].new_zeros(())
         for source, target in (0, 1), (1, 0):
-            made = generators[source](real[source])
+            # Larger batches are quicker, and change no image's result.
+            both = torch.cat([real[source], real[target]]) if self.identity_weight else real[source]
+            made, *kept = generators[source](both).split(len(real[source]))
             adversarial = adversarial + (judges[target](made) - 1).square().mean()
             cycle = cycle + l1_loss(generators[target](made), real[source])
-            if self.identity_weight:
-                identity = identity + l1_loss(generators[source](real[target]), real[target])
+            identity = identity + sum(l1_loss(images, real[target]) for images in kept)
             shown = _through_pool(run.memory, f"pool{target}", made.detach())
-            confusion = (
-                confusion + ((judges[target](real[target]) - 1).square() + judges[target](shown).square()).mean() / 2
-            )
+            of_real, of_made = judges[target](torch.cat([real[target], shown])).chunk(2)
+            confusion = confusion + ((of_real - 1).square() + of_made.square()).mean() / 2
         run.descend("generators", adversarial + self.cycle_weight * cycle + self.identity_weight * identity)
         run.descend("discriminators", confusion)
         return {"cycle": cycle, "identity": identity, "adversarial": adversarial, "discriminator": confusion}

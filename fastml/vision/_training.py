@@ -76,7 +76,9 @@ class Run:
             model.networks_, model.history_ = model._build(), {}
         model.networks_.to(self._device, memory_format=torch.channels_last).train()
         for name, network in model.networks_.items():
-            optimiser = self._optimisers[name] = torch.optim.Adam(network.parameters(), betas=model._betas)
+            optimiser = self._optimisers[name] = torch.optim.Adam(
+                network.parameters(), betas=model._betas, foreach=True
+            )
             state: dict[int, dict] = {}
             for key, tensor in _storage.under(f"optimisers.{name}.", tensors).items():
                 state.setdefault(int(key.split(".")[0]), {})[key.split(".")[1]] = tensor
