@@ -60,7 +60,7 @@ def pix2pix(train, test, options):
 def cyclegan(train, test, options):
     kinds, held = ([X[y == kind] for kind in (SNEAKER, ANKLE_BOOT)] for X, y in (train, test))
     weights = {"cycle_weight": 5, "identity_weight": 0.5}
-    model = CycleGAN(width=16, epochs=7, decay_after=3, batch_size=8, learning_rate=5e-4, **weights, **_RUN).fit(*kinds)
+    model = CycleGAN(width=16, epochs=4, decay_after=2, batch_size=8, learning_rate=5e-4, **weights, **_RUN).fit(*kinds)
     forest, holds = RandomForestClassifier(random_state=0).fit(_flat(train[0]), train[1]), True
     made = model.transform(held[0]), model.inverse_transform(held[1])
     real = [image_statistics(images[:500], options.extractor, verbose=False) for images in held]

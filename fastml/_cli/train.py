@@ -1,10 +1,12 @@
 """Train an image model on folders."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from fastml._files import replacing
 from fastml.vision import ConvAutoencoder, CycleGAN, Pix2Pix
+from fastml.vision._folders import SAMPLES
 
 _KINDS = {"autoencoder": ConvAutoencoder, "pix2pix": Pix2Pix, "cyclegan": CycleGAN}
 
@@ -18,8 +20,13 @@ def run(options: argparse.Namespace) -> int:
         raise ValueError(f"--{min(others).replace('_', '-')} is not an option of {kind}.")
     if len(given.get("image_size", ())) == 1:
         given["image_size"] = given["image_size"][0]
-    model.set_params(**given).fit(*folders)
-    with replacing(grid := Path(f"{options.checkpoint}.samples.png"), ".png") as draft:
+    try:
+        model.set_params(**given).fit(*folders)
+    except KeyboardInterrupt:
+        if Path(options.checkpoint).exists():
+            print(f"Stopped. The same command resumes from {options.checkpoint}", file=sys.stderr)
+        raise
+    with replacing(grid := Path(f"{options.checkpoint}{SAMPLES}"), ".png") as draft:
         model.sample_grid(folders[0]).save(draft)
     for name, losses in model.history_.items():
         print(f"{name} loss: {losses[0]:.4g} in the first epoch, {losses[-1]:.4g} in the last")

@@ -15,11 +15,12 @@ def run(options: argparse.Namespace) -> int:
     model, images, folder = load(options.model, options.device), Images(options.source), Path(options.target)
     if options.inverse and not isinstance(model, CycleGAN):
         raise ValueError(f"Only a CycleGAN has an inverse, and this is a {type(model).__name__}.")
-    if not images.paths or folder.resolve().is_relative_to(images.folder.resolve()):
-        raise ValueError("The source must be a folder, and the target must lie outside it.")
     targets = [folder / f"{name}.png" for name in images.names()]
+    if not targets or any(path.resolve().is_relative_to(images.folder.resolve()) for path in targets):
+        raise ValueError("The source must be a folder, and every result must lie outside it.")
     if not options.overwrite and (taken := next((path for path in targets if path.exists()), None)):
         raise ValueError(f"{printable(taken)} exists. Choose another folder, or give --overwrite.")
+    images.verify()
     made = model._translations(images, options.inverse)
     for path, pixels in zip(tqdm(targets, unit="image", disable=not options.verbose), made, strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)

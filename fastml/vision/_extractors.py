@@ -19,20 +19,25 @@ from fastml.vision._images import Images
 INCEPTION = "inception"
 
 
-def plain_name(name: str) -> str:
+def _timm_name(name: str) -> str:
     return name.removeprefix("hf-hub:").removeprefix("timm/") if "timm/" in name else name
 
 
+def architecture_of(name: str) -> str:
+    """Without timm's tag for the weights."""
+    return _timm_name(name).partition(".")[0]
+
+
 class Extractor:
-    """`identity` is its name, with a digest of its weights."""
+    """`identity` is its architecture, with a digest of its weights."""
 
     def __init__(self, name: str, weights: Any, device: str) -> None:
-        self._device, name = find_device(device), plain_name(name)
+        self._device, name = find_device(device), _timm_name(name)
         self._network, self._settings = (_inception(weights), {}) if name == INCEPTION else _from_timm(name, weights)
         digest = hashlib.sha256()
-        for parameter in self._network.parameters():
-            digest.update(parameter.detach().contiguous().numpy().data)
-        self.identity = f"{name}@{digest.hexdigest()[:12]}"
+        for values in filter(torch.is_floating_point, self._network.state_dict().values()):
+            digest.update(values.numpy().tobytes())
+        self.identity = f"{architecture_of(name)}@{digest.hexdigest()[:12]}"
         self._network.to(self._device, memory_format=torch.channels_last).eval()
 
     def features(self, images: Images, batch_size: int) -> Iterator[np.ndarray]:

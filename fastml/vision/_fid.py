@@ -2,6 +2,7 @@
 
 import functools
 import os
+import zipfile
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -9,7 +10,7 @@ from tqdm.auto import tqdm
 from fastml._runtime.warning import warn
 from fastml.metrics import FeatureStatistics, frechet_distance
 from fastml.metrics._frechet import require_one_extractor
-from fastml.vision._extractors import INCEPTION, Extractor, plain_name
+from fastml.vision._extractors import INCEPTION, Extractor, architecture_of
 from fastml.vision._images import Images
 
 
@@ -50,7 +51,7 @@ def image_statistics(
 def statistics_of(
     sources: list, extractor: str, weights: Any = None, batch_size: int = 32, device: str = "auto", verbose: bool = True
 ) -> list[FeatureStatistics]:
-    """Every side is checked before the long work on any."""
+    """A fault in one side is found before the long work on another."""
     if batch_size < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}.")
     sides = list(map(_opened, sources))
@@ -61,8 +62,11 @@ def statistics_of(
         if side.extractor is None:
             warn(f"The saved statistics do not say which extractor made them. They are taken to be {extractor}'s.")
         else:
-            require_one_extractor(side.extractor.rpartition("@")[0], plain_name(extractor))
+            require_one_extractor(side.extractor.rpartition("@")[0], architecture_of(extractor))
             require_one_extractor(side.extractor, load_extractor().identity)
+    for images in sides[1:]:  # a fault in the first side comes to light with little lost
+        if isinstance(images, Images):
+            images.verify()
     return [
         _measure(side, load_extractor(), batch_size, verbose) if isinstance(side, Images) else side for side in sides
     ]
@@ -76,6 +80,8 @@ def _opened(source: Any) -> Images | FeatureStatistics:
         and os.path.isfile(source)
         and not os.fspath(source).lower().endswith(".npy")
     ):
+        if not zipfile.is_zipfile(source):
+            raise ValueError(f"{os.fspath(source)} is no folder of images, .npy array or .npz file of statistics.")
         return FeatureStatistics.load(source)
     if len(images := Images(source)) < 2:
         raise ValueError(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from fastml._showing import printable
 
@@ -17,6 +17,17 @@ _FORMATS = "AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"
 # An iPhone's pictures are listed so that they are refused, and not passed over.
 _SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in _FORMATS} | {".heic", ".heif"}
 _SKIPPED = ".", "__MACOSX", "@eaDir"  # hidden, or another program's thumbnails
+SAMPLES = ".samples.png"  # the end of the name of a grid that training writes, perhaps among its own images
+_BY_ORIENTATION = (
+    "FLIP_LEFT_RIGHT",
+    "ROTATE_180",
+    "FLIP_TOP_BOTTOM",
+    "TRANSPOSE",
+    "ROTATE_270",
+    "TRANSVERSE",
+    "ROTATE_90",
+)
+_TURNS = {orientation: Image.Transpose[name] for orientation, name in enumerate(_BY_ORIENTATION, 2)}
 
 
 class Header(NamedTuple):
@@ -37,7 +48,7 @@ def find_images(folder: Path) -> list[Path]:
         seen.add(os.path.realpath(parent))
         subfolders[:] = sorted(name for name in subfolders if is_new and not name.startswith(_SKIPPED))
         files = (Path(parent, name) for name in names if is_new and not name.startswith(_SKIPPED))
-        paths += [path for path in files if path.suffix.lower() in _SUFFIXES]
+        paths += [path for path in files if path.suffix.lower() in _SUFFIXES and not path.name.endswith(SAMPLES)]
     if not paths:
         raise ValueError(f"The folder {printable(folder)} holds no images. The formats are {', '.join(_FORMATS)}.")
     return sorted(paths)
@@ -64,18 +75,28 @@ def _is_grey(image: Image.Image) -> bool:
     return Image.getmodebase(image.mode) == "L"
 
 
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    """What makes it upright. Pillow turns a TIFF itself, and would decode a whole PNG to look for a late tag."""
+    if image.format == "TIFF" or not image.info.keys() & {"exif", "xmp"}:
+        return None
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, struct.error):  # a viewer would show the picture all the same
+        return None
+
+
 def read_header(path: Path) -> Header:
     with _opened(path) as image:
-        # Asked of a PNG, `getexif` would decode it all. Pillow has turned a TIFF's size already.
-        is_turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        width, height = image.size[::-1] if is_turned else image.size
+        is_sideways = _turn_of(image) in [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
+        width, height = image.size[::-1] if is_sideways else image.size
         return Header(height, width, 1 if _is_grey(image) else 3)
 
 
 def read_image(path: Path) -> Image.Image:
     """Upright, in 8-bit grey or RGB, and over white where it is transparent."""
     with _opened(path) as stored:
-        image, mode = ImageOps.exif_transpose(stored), "L" if _is_grey(stored) else "RGB"
+        turn, mode = _turn_of(stored), "L" if _is_grey(stored) else "RGB"
+        image = stored if turn is None else stored.transpose(turn)
         if image.mode.startswith(("I", "F")):  # which Pillow would clip
             levels = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
             if not 0 <= levels.min() <= levels.max() <= 1:

@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 
 from fastml._runtime.threads import thread_count
+from fastml._runtime.warning import warn
 from fastml._showing import printable
 from fastml.vision._folders import MOST_PIXELS, Header, find_images, read_header, read_image
 
@@ -93,6 +94,12 @@ class Images:
         image = as_picture(self._array[number])
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image) if image.mode == "RGBA" else image
 
+    def verify(self) -> None:
+        """Decode every file, as only that shows one that has been cut short."""
+        with ThreadPoolExecutor(thread_count()) as pool:
+            for batch in self.batches(256, range(len(self.paths))):
+                list(pool.map(lambda number: self._open(number).close(), batch))
+
     def prepare(self, shape: Header) -> tuple[Callable[[Any], np.ndarray], int]:
         """Read them all once, so that a bad one is found now. Return a reader, and a checksum of the pixels."""
         is_kept, checksum = len(self) * np.prod(shape) <= _MOST_KEPT_BYTES, 0
@@ -127,6 +134,10 @@ def _checked_array(source: Any) -> np.ndarray:
     if not 0 <= low <= high <= _white(array):
         raise ValueError(
             f"Images of {array.dtype} must run from 0 to {_white(array)}, but these run from {low} to {high}."
+        )
+    if high == 1 < _white(array):
+        warn(
+            f"These images of {array.dtype} hold only 0 and 1, where white is {_white(array)}. Give masks as booleans."
         )
     return array
 

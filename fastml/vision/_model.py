@@ -26,7 +26,7 @@ _LEAST_SIDE, _USUAL_SIDE, _MOST_SIDE = 8, 256, 4096
 _PIXELS_PER_BATCH = 1 << 18
 _CLASSES: dict[str, type["ImageModel"]] = {}
 _SHARED_DOC = """    image_size : int, (height, width) or None
-        What every image is stretched to. `None` is the images' median size, or 256 × 256 if that is larger.
+        What every image is stretched to. `None` is the images' median size, or 256 × 256 if a side of that is longer.
     width : int
         The channels of the first layer. Time grows about as its square.
     epochs, batch_size, learning_rate
@@ -36,7 +36,7 @@ _SHARED_DOC = """    image_size : int, (height, width) or None
     checkpoint : path or None
         A file that is written after each epoch, and every five minutes. If it exists, `fit` resumes from it.
     device : str
-        One of PyTorch's, or "auto" for a GPU if there is one.
+        One of PyTorch's, or "auto" for a CUDA GPU if there is one.
     random_state : int or None
         It decides the first weights and every draw.
     verbose : bool
@@ -78,10 +78,15 @@ class ImageModel(CallbackSupportMixin, BaseEstimator):
             )
 
     def _fit(self, sides: list[Images], channels: list[int], is_paired: bool = False) -> Self:
+        shapes, earlier = [Header(*self._size_for(sides[0]), count) for count in channels], dict(vars(self))
         self.__dict__.pop("networks_", None)
-        self.shapes_ = [Header(*self._size_for(sides[0]), count) for count in channels]
-        with Progress.of_fit(self, self.epochs) as progress:
-            Run(self, sides, is_paired).train(progress)
+        self.shapes_, self._architecture = shapes, _architecture_in(self.get_params())
+        try:
+            with Progress.of_fit(self, self.epochs) as progress:
+                Run(self, sides, is_paired).train(progress)
+        finally:
+            if "networks_" not in vars(self):  # it never began, so an earlier fit stands
+                self.__dict__.update(earlier)
         return self
 
     def _size_for(self, images: Images) -> tuple[int, int]:
@@ -131,22 +136,28 @@ class ImageModel(CallbackSupportMixin, BaseEstimator):
     def save(self, path: str | os.PathLike) -> None:
         """For `fastml.vision.load`. The file appears whole or not at all."""
         check_is_fitted(self, "networks_")
+        if self.checkpoint is not None and os.path.realpath(path) == os.path.realpath(self.checkpoint):
+            raise ValueError(f"{os.fspath(path)} is the checkpoint, which could then not resume. It loads as it is.")
         _storage.write(path, self._describe() | {"history": self.history_}, self._tensors())
+
+    def _kind(self) -> type["ImageModel"]:
+        return next(cls for cls in type(self).__mro__ if cls in _CLASSES.values())
 
     def _describe(self) -> dict[str, Any]:
         """Without what belongs to this machine."""
-        kind = next(cls.__name__ for cls in type(self).__mro__ if cls in _CLASSES.values())
-        parameters = {name: getattr(self, name) for name in _CLASSES[kind]().get_params()}
+        parameters = {name: getattr(self, name) for name in self._kind()().get_params()} | self._architecture
         parameters |= {"checkpoint": None, "device": "auto", "image_size": np.array(self.image_size).tolist()}
-        return {"class": kind, "parameters": parameters, "shapes": self.shapes_}
+        return {"class": self._kind().__name__, "parameters": parameters, "shapes": self.shapes_}
 
     def _tensors(self) -> _storage.Tensors:
         return self.networks_.state_dict(prefix="networks.")
 
     def _restore(self, description: dict[str, Any], tensors: _storage.Tensors) -> None:
         self.shapes_, self.history_ = [Header(*shape) for shape in description["shapes"]], description["history"]
+        as_fitted = self._kind()(**self._architecture)
+        as_fitted.shapes_ = self.shapes_
         with torch.device("meta"):  # so that only the file's own tensors take memory
-            self.networks_ = self._build()
+            self.networks_ = as_fitted._build()
         self.networks_.load_state_dict(_storage.under("networks.", tensors), assign=True)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -164,11 +175,17 @@ class ImageModel(CallbackSupportMixin, BaseEstimator):
             self._restore({"shapes": self.shapes_, "history": self.history_}, tensors)
 
 
+def _architecture_in(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A model keeps these as they were in its fit, whatever is set later."""
+    return {name: parameters[name] for name in ("width", "code_size") if name in parameters}
+
+
 def load(path: str | os.PathLike, device: str = "auto") -> Any:
     """The model that `save` or a checkpoint has left in this file. No code in the file is run."""
     description, tensors = _storage.read(path, "networks.")
     try:
         model = _CLASSES[description["class"]](**description["parameters"] | {"device": device})
+        model._architecture = _architecture_in(description["parameters"])
         model._restore(description, tensors)
     except (KeyError, TypeError, RuntimeError):
         raise ValueError(f"{os.fspath(path)} is damaged: its weights do not match its description.") from None

@@ -15,9 +15,15 @@ def _widths(width: int, count: int) -> list[int]:
     return [width << min(level, 3) for level in range(count)]
 
 
-def _norm(n_channels: int, affine: bool = True) -> nn.Module:
+class _Norm(nn.GroupNorm):
     """Instance normalisation, which is what the papers' batches of one come to. No image depends on its batch."""
-    return nn.GroupNorm(n_channels, n_channels, affine=affine)
+
+    def __init__(self, n_channels: int, affine: bool = True) -> None:
+        super().__init__(n_channels, n_channels, affine=affine)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Centred first, as PyTorch's variance of a nearly flat channel would lose its digits."""
+        return super().forward(features - features.detach().mean((2, 3), keepdim=True))
 
 
 def _down(n_in: int, n_out: int) -> nn.Module:
@@ -58,9 +64,9 @@ class UNet(nn.Module):
         widths, self.downs, self.ups = [shape.n_channels, *_widths(width, depth)], nn.ModuleList(), nn.ModuleList()
         for level in range(depth):
             outer, inner, is_last = widths[level], widths[level + 1], level == depth - 1
-            down = [nn.LeakyReLU(0.2)] * (level > 0) + [_down(outer, inner)] + [_norm(inner)] * (0 < level < depth - 1)
+            down = [nn.LeakyReLU(0.2)] * (level > 0) + [_down(outer, inner)] + [_Norm(inner)] * (0 < level < depth - 1)
             up = [nn.ReLU(), _up(inner if is_last else 2 * inner, outer if level else n_outputs, shape, level)]
-            up += [_norm(outer) if level else nn.Tanh()] + [nn.Dropout(0.5)] * (level >= 4 and not is_last)
+            up += [_Norm(outer) if level else nn.Tanh()] + [nn.Dropout(0.5)] * (level >= 4 and not is_last)
             self.downs.append(nn.Sequential(*down)), self.ups.append(nn.Sequential(*up))
 
     def forward(self, images: Tensor) -> Tensor:
@@ -85,7 +91,7 @@ def residual_generator(shape: Header, width: int) -> nn.Module:
         return nn.Conv2d(n_in, n_out, side, padding=side // 2, padding_mode="reflect")
 
     def finished(layer: nn.Module) -> list[nn.Module]:
-        return [layer, _norm(layer.out_channels, affine=False), nn.ReLU()]
+        return [layer, _Norm(layer.out_channels, affine=False), nn.ReLU()]
 
     layers, inner = finished(keeping_size(shape.n_channels, width, 7)), 4 * width
     for level in range(2):
@@ -105,5 +111,5 @@ def patch_discriminator(shape: Header, width: int) -> nn.Module:
     layers = [_down(shape.n_channels, width), nn.LeakyReLU(0.2)]
     for level in range(1, depth + 1):
         stride = 2 if level < depth else 1
-        layers += [nn.Conv2d(widths[level - 1], widths[level], 4, stride, 1), _norm(widths[level]), nn.LeakyReLU(0.2)]
+        layers += [nn.Conv2d(widths[level - 1], widths[level], 4, stride, 1), _Norm(widths[level]), nn.LeakyReLU(0.2)]
     return nn.Sequential(*layers, nn.Conv2d(widths[-1], 1, 4, 1, 1))

@@ -1,5 +1,6 @@
 """Models and checkpoints on disk: tensors and a JSON description, in one safetensors file. Reading one runs no code."""
 
+import errno
 import json
 import os
 from typing import Any
@@ -19,12 +20,19 @@ def write(path: str | os.PathLike, description: dict[str, Any], tensors: Tensors
     text = json.dumps(description | {"format": _FORMAT}, default=np.generic.item)
     with replacing(path) as draft:
         mode = draft.stat().st_mode  # safetensors would make it private
-        save_file({name: each.detach().cpu().contiguous() for name, each in tensors.items()}, draft, {"fastml": text})
+        try:
+            save_file(
+                {name: each.detach().cpu().contiguous() for name, each in tensors.items()}, draft, {"fastml": text}
+            )
+        except SafetensorError as error:
+            raise OSError(errno.EIO, str(error)) from None
         draft.chmod(mode)
 
 
 def read(path: str | os.PathLike, prefix: str = "") -> tuple[dict[str, Any], Tensors]:
     """Only the tensors whose names begin so."""
+    if os.path.isdir(path):
+        raise ValueError(f"{os.fspath(path)} is a folder, not a model.")
     try:
         with safe_open(path, "pt") as file:
             description, names = json.loads((file.metadata() or {})["fastml"]), file.keys()

@@ -88,7 +88,7 @@ class Run:
     def _check_same_run(self, stored: dict[str, Any]) -> None:
         own, path = self._model._describe(), os.fspath(self._model.checkpoint)
         if stored["class"] != own["class"] or "run" not in stored:
-            raise ValueError(f"{path} is not a checkpoint of a {own['class']}. Name another file.")
+            raise ValueError(f"{path} is not a checkpoint of a {own['class']}, so it cannot resume. Name another file.")
         for name, value in own["parameters"].items():
             if name not in _FREE_TO_CHANGE and value != (was := stored["parameters"].get(name)):
                 raise ValueError(

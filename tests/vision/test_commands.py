@@ -26,6 +26,20 @@ def test_train_then_translate(job, run, tmp_path):
     assert "00.png exists" in run("translate m b out")[1]
     assert "outside" in run("translate m a a/out")[1]
     assert run("translate m b out --overwrite --inverse")[0] == (not job.startswith("cycle"))
+    if job.startswith("cycle"):
+        assert_allclose(np.asarray(Image.open("out/03.png")) / 255, model.inverse_transform("b")[3], atol=0.003)
+
+
+def test_a_model_among_its_own_images_resumes(run):
+    assert [run(f"train autoencoder a --model a/m --width 2 --epochs {n}")[0] for n in (1, 2)] == [0, 0]
+
+
+def test_a_file_cut_short_is_found_before_any_work(run, tmp_path):
+    run("train autoencoder a --model m --width 2 --epochs 1")
+    (tmp_path / "b/04.bmp").write_bytes((tmp_path / "b/04.bmp").read_bytes()[:-99])
+    for line in "translate m b out", "fid a b --extractor unknown":
+        assert "04.bmp cannot be read" in run(line)[1]
+    assert not (tmp_path / "out").exists()
 
 
 def test_fid(run, tiny_extractor, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fastml.vision._folders import Header
 from fastml.vision._images import Images
@@ -114,3 +114,16 @@ def test_pairs_go_by_name(folder_of, squares):
     (second / "00.BMP").unlink()
     with pytest.raises(ValueError, match=r"00.png has no partner"):
         Images(second).pair_with(Images(first))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation(orientation, tmp_path):
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(RGB).save(tmp_path / "a.png", exif=exif)
+    assert_array_equal(everything(tmp_path)[0], ImageOps.exif_transpose(Image.open(tmp_path / "a.png")))
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp"])
+def test_a_picture_outlives_its_broken_exif(suffix, tmp_path):
+    Image.fromarray(RGB).save(tmp_path / f"a.{suffix}", exif=b"Exif\0\0rubbish here", lossless=True)
+    assert_array_equal(everything(tmp_path), [RGB])

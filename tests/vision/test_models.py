@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from safetensors import SafetensorError
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -41,6 +42,40 @@ def test_losses_fall(model, squares):
     losses = next(iter(clone(model).set_params(epochs=12).fit(images, 255 - images).history_.values()))
     assert len(losses) == 12
     assert losses[-1] < 0.7 * losses[0]
+
+
+@pytest.mark.parametrize("model", [Pix2Pix(l1_weight=0, **SMALL), CycleGAN(cycle_weight=0, identity_weight=0, **SMALL)])
+def test_the_adversaries_alone_teach_each_other(model, squares):
+    """Each generator learns the brightness of its target, which only its discriminator has seen."""
+    dark = squares(32)
+    model = clone(model).set_params(epochs=15).fit(dark, 255 - dark)
+    assert min(model.history_["discriminator"]) < 0.9 * model.history_["discriminator"][0]
+    assert model.transform(dark).mean() > 0.6
+    assert not hasattr(model, "inverse_transform") or model.inverse_transform(255 - dark).mean() < 0.4
+
+
+@pytest.mark.parametrize("name", ["cycle", "identity"])
+def test_each_weight_lowers_its_own_loss(name, squares):
+    images, unweighted = squares(32), CycleGAN(cycle_weight=0, identity_weight=0.01, **SMALL | {"epochs": 6})
+    weighted = clone(unweighted).set_params(**{f"{name}_weight": 50})
+    with_it, without = (model.fit(images, 255 - images).history_[name][-1] for model in (weighted, unweighted))
+    assert with_it < 0.8 * without
+
+
+def test_the_learning_rate_falls_in_a_line(squares, monkeypatch):
+    rates = []
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: rates.append(self.param_groups[0]["lr"]))
+    ConvAutoencoder(**SMALL | {"epochs": 3, "decay_after": 1, "learning_rate": 1}).fit(squares(16))
+    assert rates == [1, 1, 1, 0.75, 0.5, 0.25]
+
+
+def test_flat_images_keep_their_digits(rng):
+    page, noise = np.ones((1, 128, 128)), rng.random((2, 128, 128))
+    page[0, 9:13, 9:13] = 0
+    model = CycleGAN(**SMALL | {"width": 8, "epochs": 1}).fit(noise, noise)
+    found = model.transform(page)
+    exact = model.networks_.generators[0].double()(torch.tensor(page[:, None] * 2 - 1))
+    assert_allclose(found, (exact[:, 0].detach() + 1) / 2, atol=2e-3)
 
 
 @every_model
@@ -107,6 +142,8 @@ def test_a_checkpoint_serves_only_its_own_run(squares, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             other.fit(data, data)
+    with pytest.raises(ValueError, match="is the checkpoint"):
+        model.save(path)
     assert path.read_bytes() == stored
     assert (
         model.set_params(epochs=3).fit(images).history_ == clone(model).set_params(checkpoint=None).fit(images).history_
@@ -116,7 +153,7 @@ def test_a_checkpoint_serves_only_its_own_run(squares, tmp_path):
 def test_a_failed_write_leaves_the_old_file(squares, tmp_path, monkeypatch):
     def fill_the_disk(tensors, path, metadata):
         path.write_text("half")
-        raise OSError(28, "No space left on device")
+        raise SafetensorError("No space left on device")
 
     (model := ConvAutoencoder(**SMALL).fit(squares(2))).save(tmp_path / "model")
     monkeypatch.setattr(_storage, "save_file", fill_the_disk)
@@ -132,6 +169,9 @@ def test_saving_and_pickling(model, squares, tmp_path):
     with pytest.raises(NotFittedError):
         model.transform(images)
     (model := clone(model).set_params(image_size=(12, np.int64(10))).fit(images, images)).save(tmp_path / "model")
+    model.set_params(width=9).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="Cannot write"):
+        model.set_params(checkpoint=tmp_path / "no/file").fit(images, images)
     assert b"vision._" not in pickle.dumps(model)
     for copy in load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
         assert_array_equal(copy.transform(images), model.transform(images))
