@@ -118,12 +118,13 @@ def new_signatures():
 def test_only_the_vision_extra_needs_torch(run_python):
     script = """
         import contextlib, importlib, pkgutil, sys
-        sys.modules["torch"] = None
         import fastml
         from fastml._cli import main
         for module in pkgutil.iter_modules(fastml.__path__):
             if module.name not in ("vision", "__main__"):
                 importlib.import_module(f"fastml.{module.name}")
+        assert "torch" not in sys.modules
+        sys.modules["torch"] = None
         with contextlib.redirect_stderr(sys.stdout):
             main(["fid", "a", "b"])
     """

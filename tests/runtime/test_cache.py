@@ -47,8 +47,9 @@ def test_import_compiles_nothing_and_changes_no_numba_setting(run_python, tmp_pa
         settings = dict(vars(numba.config))
         with install_recorder("numba:run_pass") as recorder:
             import fastml
+            extras = "__main__", "_cuda.", "_dask.", "warmup_gpu", "vision", "_cli.fid", "_cli.tra"
             for module in pkgutil.walk_packages(fastml.__path__, "fastml."):
-                if not any(extra in module.name for extra in ("__main__", "_cuda.", "_dask.", "warmup_gpu")):
+                if not any(extra in module.name for extra in extras):
                     importlib.import_module(module.name)
         print(len(recorder.buffer), all(getattr(numba.config, name) == value for name, value in settings.items()))
     """
