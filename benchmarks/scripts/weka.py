@@ -1,4 +1,4 @@
-"""`C45Classifier` beside Weka's J48: `python -m benchmarks.weka TABLE.csv`, where the last column is the class.
+"""`C45Classifier` beside Weka's J48: `python -m benchmarks.scripts.weka TABLE.csv`, where the last column is the class.
 
 It needs Java, and Weka as Debian's `weka` package installs it. The first two thirds of the rows are for training.
 """
@@ -39,7 +39,7 @@ def _j48(train, test, jar):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.weka", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scripts.weka", description=__doc__)
     parser.add_argument("table")
     parser.add_argument("--jar", default="/usr/share/java/weka.jar")
     options = parser.parse_args()

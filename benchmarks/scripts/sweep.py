@@ -1,4 +1,4 @@
-"""Look for cliffs: `python -m benchmarks.sweep [FAMILY ...]` varies one thing at a time about a usual job.
+"""Look for cliffs: `python -m benchmarks.scripts.sweep [FAMILY ...]` varies one thing at a time about a usual job.
 
 It prints each warm call's speed-up over scikit-learn, and fails if any is below 1.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from threadpoolctl import threadpool_limits
 
-from .common import LIBRARIES, find
+from ..common import LIBRARIES, find
 
 
 class Job(NamedTuple):
@@ -97,7 +97,7 @@ def _best_time(run, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scripts.sweep", description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)} (default: all)")
     parser.add_argument("--threads", type=int, help="(default: all)")
     parser.add_argument("--most-values", type=float, default=2e8, metavar="N", help="skip larger tables")

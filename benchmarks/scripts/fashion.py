@@ -1,4 +1,4 @@
-"""The image models on Fashion-MNIST, judged on its test images: `python -m benchmarks.fashion [JOB ...]`.
+"""The image models on Fashion-MNIST, judged on its test images: `python -m benchmarks.scripts.fashion [JOB ...]`.
 
 The data are those of Debian's `dataset-fashion-mnist`. Each job takes under ten minutes on two cores.
 """
@@ -95,7 +95,7 @@ def distortions(train, test, options):
 
 def main():
     jobs = {job.__name__: job for job in (autoencoder, pix2pix, cyclegan, distortions)}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fashion", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scripts.fashion", description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(jobs)} (default: all)")
     parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the four .gz files")
     parser.add_argument("--extractor", default="timm/inception_v3.tv_in1k")

@@ -1,4 +1,4 @@
-"""Mixed fits and predictions from threads and processes at once: `python -m benchmarks.soak [--minutes 10]`.
+"""Mixed fits and predictions from threads and processes at once: `python -m benchmarks.scripts.soak [--minutes 10]`.
 
 It fails if any answer differs by a bit from the one that a lone thread gave, or if any process's memory grows.
 """
@@ -20,7 +20,7 @@ from sklearn.base import clone
 import fastml
 from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
 
-from .common import make_table
+from ..common import make_table
 
 _PROCESSES, _THREADS, _STAGES = 3, 3, 10
 _MOST_GROWTH = 1.1  # from the first half's peak to the second's
@@ -70,7 +70,7 @@ def _soak(seconds):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scripts.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     seconds = 60 * parser.parse_args().minutes
     with ProcessPoolExecutor(_PROCESSES, multiprocessing.get_context("spawn")) as processes:
