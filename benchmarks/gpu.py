@@ -34,7 +34,7 @@ def main():
 
     if missing := what_is_missing():
         sys.exit(f"This needs a working GPU, but {missing}")
-    stages = {"tests": run_tests, "sanitizer": sanitize, "timing": partial(time_families, options.shrink)}
+    stages = {"tests": run_tests, "sanitizer": sanitize, "timing": partial(race_families, options.shrink)}
     outcomes = {name: stages[name]() for name in options.only or STAGES}
     print("\n" + ", ".join(f"{name}: {outcome}" for name, outcome in outcomes.items()))
     sys.exit("FAILED" in outcomes.values())
@@ -128,7 +128,7 @@ def _timed_rivals(rivals):
     return timed
 
 
-def time_families(shrink):
+def race_families(shrink):
     import fastml
 
     fastml.set_config(device="cuda")
