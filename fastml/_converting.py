@@ -39,7 +39,7 @@ class _Converter(pickle.Pickler):
         if not isinstance(value, BaseEstimator) or not isinstance(value, tuple(STOCK_CLASS.values())):
             return NotImplemented
         stock = _stock_version(type(value))
-        state = dict(cast(dict, value.__getstate__()))
+        state = dict(cast(dict, value.__getstate__())) | _sklearn.VERSION_STAMP
         for name in "_derived", "_precise_features", *([] if hasattr(stock, "set_callbacks") else ["_skl_callbacks"]):
             state.pop(name, None)
         judged = copy.copy(value)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn import get_config
+from sklearn import __version__, get_config
 from sklearn.base import _fit_context as fit_context
 from sklearn.ensemble._bagging import _generate_bagging_indices
 from sklearn.ensemble._base import _BaseHeterogeneousEnsemble as NamedEnsemble
@@ -46,6 +46,7 @@ __all__ = [
 _HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
 _PADDING = NODE.itemsize - sum(NODE[name].itemsize for name in NODE.names)
 _PADDED = np.dtype([("fields", f"V{NODE.itemsize - _PADDING}"), ("padding", f"V{_PADDING}")])
+VERSION_STAMP = {"_sklearn_version": __version__}  # a stock class warns of a state that lacks it
 DRAWS_MISSING_SIDE_FIRST = _HAS_CATEGORIES  # the same release reordered a random split's draws
 
 

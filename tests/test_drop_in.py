@@ -238,6 +238,7 @@ def test_a_scripts_own_error_is_shown_alone(tmp_path):
     assert "cannot find 'absent.py'" in run(tmp_path, "absent.py").stderr
 
 
+@pytest.mark.filterwarnings("error::sklearn.exceptions.InconsistentVersionWarning")
 def test_converted_models_load_without_fastml(run_python, tmp_path):
     models = [make_pipeline(StandardScaler(), clone(each)) for each in ESTIMATORS[1:] + WRAPPERS]
     scoring = metrics.make_scorer(fastml.metrics.log_loss, response_method="predict_proba")
