@@ -22,6 +22,9 @@ def jobs() -> Iterator[tuple[str, Callable]]:
     for dtype in _FLOATS:
         yield f"GPU: trees, {dtype}", partial(_grow_trees, X.astype(dtype))
         yield f"GPU: k-means, {dtype}", partial(_cluster, X.astype(dtype))
+        wide = np.tile(X.astype(dtype), 8)  # for the tensor cores
+        yield f"GPU: k-means on long rows, {dtype}", partial(_cluster, wide)
+        yield f"GPU: neighbours on long rows, {dtype}", partial(_measure, wide, 2)
         for p in _POWERS:
             yield f"GPU: neighbours and distances, p={p}, {dtype}", partial(_measure, X.astype(dtype), p)
 
@@ -47,7 +50,7 @@ def _cluster(X: np.ndarray) -> None:
 
 
 def _measure(X: np.ndarray, p: float) -> None:
-    index = neighbors.NearestNeighbors(p=p, n_neighbors=1).fit(np.tile(X, (8, 1)))
+    index = neighbors.NearestNeighbors(p=p, n_neighbors=1).fit(np.tile(X, (200, 1)))
     for other in X, X.astype(np.float64):
         index.kneighbors(other), index.radius_neighbors(other)
     for dtype in _FLOATS:

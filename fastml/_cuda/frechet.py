@@ -1,4 +1,4 @@
-"""The Fréchet distance's linear algebra, nearly all of it products of float64 tiles. Matrices stay on the GPU.
+"""The Fréchet distance's linear algebra, nearly all of it plain products, which are cuBLAS's. Matrices stay on the GPU.
 
 The trace of the root is the sum of the singular values of C = F₁ᵀF₂, which is tr(UᵀC) for C's polar factor U.
 The Newton-Schulz iteration finds U by products alone. Unlike that for a square root, it is at ease with a singular C:
@@ -12,49 +12,24 @@ import numpy as np
 
 from fastml._arrays import Matrix, Resident
 from fastml._cpu.frechet import is_faithful, least_pivot, nearest_factor
-from fastml._cuda.language import MOST_BLOCKS, Array, barrier, count_parts, cuda, own_jobs
+from fastml._cuda.language import Array, barrier, cuda, fma
 from fastml._cuda.launch import Kernel
 from fastml._cuda.memory import download, require, slabs, upload, xp
 from fastml._cuda.teams import last_greatest, share_of, whole_block
-from fastml._cuda.tiles import SHEET, SIDE, dot, own_cells, sheet_filler
 
-_FEWEST_TERMS_PER_PART = 512
-_PIVOTS_PER_PANEL = 32
+_PIVOTS_PER_PANEL = 16
 _NEGLIGIBLE = 2.0**-50  # a singular value, beside the root of the sum of their squares
+_USUAL_LEAST = 2.0**-25  # one that counts, likewise
+_MOST_SHORTFALL = 2.0**-30  # of the polar factor's squares. It can then be only in values under `_USUAL_LEAST`
 _MOST_STRETCH = 1.65  # at √3 the largest would be sent to 0, and lose its digits
-_fill = sheet_filler(dot)
-
-
-def _product(A: Array, B: Array) -> Array:
-    """ABᵀ. Where it has few tiles, the sums are split into parts, to give every multiprocessor work."""
-    n_tiles = -(-len(A) // SIDE) * -(-len(B) // SIDE)
-    parts = xp.empty((max(1, min(MOST_BLOCKS // n_tiles, A.shape[1] // _FEWEST_TERMS_PER_PART)), len(A), len(B)))
-    _multiply(len(parts) * n_tiles, A, B, A is B, parts)
-    return parts.sum(axis=0) if len(parts) > 1 else parts[0]
-
-
-@Kernel
-def _multiply(A: Array, B: Array, is_symmetric: int, parts: Array) -> None:
-    sheet, n_down, n_across = cuda.shared.array(SHEET, np.float64), count_parts(len(A), SIDE), count_parts(len(B), SIDE)
-    for job in own_jobs(len(parts) * n_down * n_across):
-        part, top, left = job // (n_down * n_across), job // n_across % n_down * SIDE, job % n_across * SIDE
-        start, stop = part * A.shape[1] // len(parts), (part + 1) * A.shape[1] // len(parts)
-        if top <= left or not is_symmetric:
-            _fill(A[top : top + SIDE, start:stop], B[left : left + SIDE, start:stop], 2.0, sheet)
-            for cell in own_cells():
-                r, c = divmod(cell, SIDE)
-                if top + r < len(A) and left + c < len(B):
-                    parts[part, top + r, left + c] = sheet[r, c]
-                if is_symmetric and top < left and left + r < len(A):
-                    parts[part, left + r, top + c] = sheet[c, r]
 
 
 def add_scatter(upper: Matrix, X: Matrix, centre: np.ndarray) -> Resident:
     require(4 * 8 * upper.size, "A covariance of this many features")
     total = upload(upper)
-    for _, slab in slabs(X, 20 * X.shape[1], "One row"):
-        columns = upload((slab - upload(centre)).T)
-        total = total + _product(columns, columns)
+    for _, slab in slabs(X, 16 * X.shape[1], "One row"):
+        rows = slab - upload(centre)
+        total = total + rows.T @ rows
     return Resident(total)
 
 
@@ -72,8 +47,7 @@ def factor(upper: Matrix) -> Matrix:
         _eliminate(1, rest, pivots, least_pivot(size), panel, rank)
         if int(rank[0]) < first + len(panel):
             break
-        by_feature = upload(panel.T)
-        rest -= _product(by_feature, by_feature)
+        rest -= panel.T @ panel
     found = upload((columns[: int(rank[0])] * upload(units)).T)
     if is_faithful(download((found * found).sum(axis=1)), variances):
         return Resident(found)
@@ -83,7 +57,7 @@ def factor(upper: Matrix) -> Matrix:
 @Kernel
 def _eliminate(rest: Array, pivots: Array, least: float, panel: Array, rank: Array) -> None:
     """`pivots` is the diagonal of what remains, with -inf for the features that are done."""
-    block = whole_block()
+    block, factors = whole_block(), cuda.shared.array(_PIVOTS_PER_PANEL, np.float64)
     for step in range(len(panel)):
         largest, chosen = -np.inf, 0
         for feature in share_of(block, len(pivots)):
@@ -92,11 +66,15 @@ def _eliminate(rest: Array, pivots: Array, least: float, panel: Array, rank: Arr
         largest, chosen = last_greatest(block, largest, chosen)
         if not largest > least:
             return
+        for earlier in share_of(block, _PIVOTS_PER_PANEL):
+            factors[earlier] = -panel[earlier, chosen] if earlier < step else 0.0
+        barrier()
+        root = math.sqrt(largest)
         for feature in share_of(block, len(pivots)):
             entry = rest[chosen, feature]
-            for earlier in range(step):
-                entry -= panel[earlier, chosen] * panel[earlier, feature]
-            entry = (largest if feature == chosen else entry) / math.sqrt(largest)
+            for earlier in range(_PIVOTS_PER_PANEL):  # a fixed count lets the loads overlap
+                entry = fma(factors[earlier], panel[min(earlier, step), feature], entry)
+            entry = (largest if feature == chosen else entry) / root
             if pivots[feature] > -np.inf:
                 panel[step, feature] = entry
                 pivots[feature] = -np.inf if feature == chosen else pivots[feature] - entry * entry
@@ -110,20 +88,27 @@ def root_trace(first: Matrix, second: Matrix) -> float:
         return 0.0
     narrow, tall = sorted((first, second), key=lambda each: each.shape[1])
     require(16 * (first.size + second.size) + 56 * narrow.shape[1] * tall.shape[1], "The root of these covariances")
-    cross = _product(upload(upload(narrow).T), upload(upload(tall).T))
+    cross = upload(narrow).T @ upload(tall)
     unit = float(abs(cross).max())
     if not unit:
         return 0.0
     cross /= unit
     polar = cross / math.sqrt(float((cross * cross).sum()))
-    for stretch in _stretches():
-        polar = 1.5 * stretch * polar - 0.5 * stretch**3 * _product(_product(polar, polar), upload(polar.T))
+    polar = _lifted(polar, _USUAL_LEAST)
+    if len(polar) - float((polar * polar).sum()) > _MOST_SHORTFALL:
+        polar = _lifted(polar, _NEGLIGIBLE / _USUAL_LEAST)
     return unit * float((polar * cross).sum())
 
 
-def _stretches() -> Iterator[float]:
-    """A step sends a singular value x to (3y − y³) / 2, where y is x stretched. These bring all that count to 1."""
-    least = _NEGLIGIBLE
+def _lifted(polar: Array, least: float) -> Array:
+    """With 1 for each singular value from `least` up. Smaller ones grow by more than its inverse."""
+    for stretch in _stretches(least):
+        polar = 1.5 * stretch * polar - (0.5 * stretch**3 * (polar @ polar.T)) @ polar
+    return polar
+
+
+def _stretches(least: float) -> Iterator[float]:
+    """A step sends a singular value x to (3y − y³) / 2, where y is x stretched."""
     while least < 1 - _NEGLIGIBLE:
         stretch = min(math.sqrt(3 / (1 + least + least * least)), _MOST_STRETCH)  # that sends both ends to one place
         least = min(1.5 * y - 0.5 * y**3 for y in (stretch * least, stretch))

@@ -1,8 +1,9 @@
 """All that kernels ask of CUDA, and the shape of a launch. Under Numba's simulator, `simulator.py` stands in.
 
-As on the CPU, no product and sum are fused unless the code says `fma`. Every lane of a warp must reach each of the
-warp's exchanges, and every thread of a block each of its barriers, by the same call. Python copies a function's last
-few instructions into both arms of a branch, so such a call must not end a function straight after one.
+As on the CPU, no index is negative, and no product and sum are fused unless the code says `fma`. Every lane of a warp
+must reach each of the warp's exchanges, and every thread of a block each of its barriers, by the same call. Python
+copies a function's last few instructions into both arms of a branch, so such a call must not end a function straight
+after one.
 """
 
 import math
@@ -20,6 +21,7 @@ Array = Any  # in the GPU's memory: CuPy's on the host's side, and Numba's withi
 WARP, THREADS, MOST_BLOCKS = (2, 4, 2) if IS_SIMULATED else (32, 256, 1024)
 WARPS = THREADS // WARP
 EDGE = math.isqrt(THREADS)  # of a block, when its threads form a square
+AT_ONCE = 4  # items whose loads a thread starts together. The compiler moves no load above a store or a branch
 _EVERY_LANE = 0xFFFFFFFF
 
 if IS_SIMULATED:
@@ -39,7 +41,7 @@ __all__ = ["cuda", "device", "spliced"]
 
 @device
 def thread() -> int:
-    return int(cuda.threadIdx.x) & (THREADS - 1)  # the mask tells the compiler that no index from it is negative
+    return int(cuda.threadIdx.x) & (THREADS - 1)  # the mask tells the compiler its range
 
 
 @device

@@ -66,11 +66,17 @@ class Kernel:
 
     def _compile(self, name: str, signature: tuple, capability: str) -> bytes:
         """All the way to machine code, as a driver would refuse the PTX of a newer toolkit."""
+        from unittest import mock
+
         from cuda.core import Linker, LinkerOptions, ObjectCode
         from numba.cuda import compiler, types
+        from numba.cuda.core.compiler_lock import global_compiler_lock
         from numba.cuda.cudadrv import nvvm
+        from numba.cuda.np import arrayobj
 
-        compiled = compiler.compile_cuda(self.body, types.void, signature, cc=divmod(int(capability), 10))
+        # Counting negative indices from the end takes a tenth of a tree's time. The lock keeps this from others' kernels.
+        with global_compiler_lock, mock.patch.object(arrayobj, "fix_integer_index", _widened_index):
+            compiled = compiler.compile_cuda(self.body, types.void, signature, cc=divmod(int(capability), 10))
         entry = compiled.library.get_function(compiled.fndesc.llvm_func_name)
         compiler.kernel_fixup(entry, debug=False)
         nvvm.set_launch_bounds(entry, (THREADS, self._least_resident))
@@ -78,6 +84,10 @@ class Kernel:
         modules = [str(module).replace(entry.name, name) for module in dict.fromkeys(compiled.library.modules)]
         ptx = ObjectCode.from_ptx(nvvm.compile_ir(modules, arch=f"compute_{capability}", opt=3, fma=False))
         return bytes(Linker(ptx, options=LinkerOptions(arch=f"sm_{capability}")).link("cubin").code)
+
+
+def _widened_index(context: Any, builder: Any, kind: Any, index: Any, _: Any) -> Any:
+    return context.cast(builder, index, kind, numba.intp if kind.signed else numba.uintp)
 
 
 def _flatten(value: Any, words: list, gpu: int) -> Any:

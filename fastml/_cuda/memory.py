@@ -10,9 +10,11 @@ import numpy as np
 from fastml._arrays import Matrix, Resident
 from fastml._cuda import IS_SIMULATED
 from fastml._cuda.language import Array
+from fastml._runtime.threads import map_in_threads
 
 xp: Any = np if IS_SIMULATED else import_module("cupy")
 _SIMULATED_BYTES = 1 << 30
+_FEWEST_BYTES_TO_RELAY, _BUFFER_BYTES, _MOST_COPYING_THREADS = 1 << 25, 1 << 23, 8
 
 
 def upload(values: Any, dtype: Any = None) -> Array:
@@ -25,12 +27,41 @@ def upload(values: Any, dtype: Any = None) -> Array:
     if IS_SIMULATED:
         return values.copy()
     array = xp.empty(values.shape, values.dtype.newbyteorder("="))
-    array.set(values.astype(array.dtype, copy=False))  # `cupy.array` would pin a second copy on the host, and keep it
+    values = values.astype(array.dtype, copy=False)
+    if values.nbytes < _FEWEST_BYTES_TO_RELAY:
+        array.set(values)  # `cupy.array` would pin a second copy on the host, and keep it
+    else:
+        _relay(values, array, is_upload=True)
     return array
 
 
 def download(array: Array) -> np.ndarray:
-    return array.copy() if IS_SIMULATED else array.get()
+    if IS_SIMULATED:
+        return array.copy()
+    if array.nbytes < _FEWEST_BYTES_TO_RELAY:
+        return array.get()
+    values = np.empty(array.shape, array.dtype)
+    _relay(values, xp.ascontiguousarray(array), is_upload=False)
+    return values
+
+
+def _relay(on_host: np.ndarray, on_gpu: Array, is_upload: bool) -> None:
+    """Copy through pinned buffers, from several threads. The driver would fill its own from one, at a third the speed."""
+    on_host, on_gpu, stream = on_host.reshape(-1), on_gpu.reshape(-1), xp.cuda.get_current_stream()
+    size = _BUFFER_BYTES // on_host.itemsize
+
+    def copy(start: int, _: Any) -> None:
+        with on_gpu.device:
+            near, far = on_host[start : start + size], on_gpu[start : start + size]
+            buffer = np.frombuffer(xp.cuda.alloc_pinned_memory(_BUFFER_BYTES), near.dtype, len(near))
+            if is_upload:
+                buffer[:] = near
+                far.set(buffer, stream)
+                stream.record().synchronize()
+            else:
+                near[:] = far.get(stream, out=buffer)
+
+    list(map_in_threads(copy, range(0, len(on_host), size), _MOST_COPYING_THREADS))
 
 
 def free_bytes() -> int:

@@ -21,7 +21,7 @@ def own_row(job: int, n_lanes: int) -> int:
 
 
 @device
-def _lanes_total(value: float, n_lanes: int) -> float:
+def lanes_total(value: float, n_lanes: int) -> float:
     while n_lanes > 1:
         n_lanes >>= 1
         value += across(value, n_lanes)
@@ -34,7 +34,7 @@ def rough_squared_distance(x: Array, y: Array, n_lanes: int) -> float:
     for feature in range(thread() & (n_lanes - 1), len(x), n_lanes):
         gap = np.float64(x[feature]) - np.float64(y[feature])
         total = fma(gap, gap, total)
-    return _lanes_total(total, n_lanes)
+    return lanes_total(total, n_lanes)
 
 
 @Kernel
@@ -71,7 +71,7 @@ def _normalise(X: Array, n_lanes: int, unit: Array) -> None:
         for feature in range(lane, end, n_lanes):
             unit[row, feature] = X[row, feature] / divisor
             squares = fma(unit[row, feature], unit[row, feature], squares)
-        shrink = 1 / math.sqrt(max(_lanes_total(squares, n_lanes), 1.0))
+        shrink = 1 / math.sqrt(max(lanes_total(squares, n_lanes), 1.0))
         for feature in range(lane, end, n_lanes):
             unit[row, feature] *= shrink
         if end and not lane:

@@ -18,7 +18,7 @@ class Shard(NamedTuple):
 class Shards:
     def __init__(self, X: Matrix, frame: Frame | None, working_bytes: int = 0) -> None:
         self._X, self._frame = X, frame
-        bytes_per_row = upload_bytes(X) + working_bytes + (4 * X.shape[1] + 32) * (frame is not None)
+        bytes_per_row = upload_bytes(X) + working_bytes + (frame.bytes_per_row if frame else 0)
         self._spans = batches(len(X), bytes_per_row, "One row")
         if len(self._spans) > 1:  # one shard is let go only once the next has come
             self._spans = batches(len(X), 2 * bytes_per_row, "One row")

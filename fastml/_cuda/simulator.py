@@ -70,6 +70,9 @@ class _Cuda:
     def match_any_sync(self, _: int, value: int) -> int:
         return sum(1 << lane for lane, other in enumerate(self._exchange(value)) if other == value)
 
+    def popc(self, bits: int) -> int:
+        return int(bits).bit_count()
+
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         rounded = a * b + c
         if type(rounded) is np.float32 or not math.isfinite(rounded):  # bounds in float32 allow for both roundings

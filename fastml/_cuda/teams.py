@@ -81,11 +81,26 @@ def least(team: Team, own: float) -> float:
 
 
 @device
+def _later(best: tuple, value: float, place: int) -> tuple:
+    is_ahead = (value > best[0]) | (value == best[0]) & (place > best[1])
+    return value if is_ahead else best[0], np.int32(place) if is_ahead else best[1]
+
+
+@device
 def last_greatest(team: Team, own: float, place: int) -> tuple[float, int]:
     """The greatest value, and the greatest of the places that have it."""
-    top = greatest(team, own)
-    last = int(greatest(team, place if own == top else -1))
-    return top, last
+    best, values = (np.float64(own), np.int32(place)), cuda.shared.array(WARPS, np.float64)
+    places = cuda.shared.array(WARPS, np.int32)
+    for bit in range(LANE_BITS):
+        best = _later(best, across(best[0], 1 << bit), across(best[1], 1 << bit))
+    if team.size > WARP:
+        barrier()
+        if team.rank % WARP == 0:
+            values[team.rank // WARP], places[team.rank // WARP] = best
+        barrier()
+        for warp in range(WARPS):
+            best = _later(best, values[warp], places[warp])
+    return best[0], int(best[1])
 
 
 @device

@@ -63,7 +63,7 @@ def minkowski(p: float) -> Callable:
 class Tile(NamedTuple):
     """`add_up(A, B, p, sums)` fills the thread's grid. Its cell (i, j) is that of `A[row_of(i)]` and `B[column_of(j)]`.
 
-    Strips may be short. The sums beyond their ends then mean nothing.
+    Strips may be short. The sums beyond their ends then mean nothing. `sharer()` numbers the threads that share a row.
     """
 
     name: str
@@ -74,6 +74,12 @@ class Tile(NamedTuple):
     add_up: Callable
     row_of: Callable
     column_of: Callable
+    sharer: Callable
+
+
+@device
+def _sharer() -> int:
+    return thread() % EDGE
 
 
 @functools.cache
@@ -97,7 +103,7 @@ def tile_of(term: Callable, dtype: Any = np.float64, n_down: int = 4, n_across: 
         feature = first + thread() % depth
         for turn in range(count * depth // THREADS):
             row = turn * (THREADS // depth) + thread() // depth
-            value = X[np.uint32(min(row, len(X) - 1)), np.uint32(min(feature, X.shape[1] - 1))]
+            value = X[min(row, len(X) - 1), min(feature, X.shape[1] - 1)]
             staged[thread() % depth, row] = dtype(value) if feature < X.shape[1] else dtype(0)
 
     @device
@@ -121,11 +127,11 @@ def tile_of(term: Callable, dtype: Any = np.float64, n_down: int = 4, n_across: 
             stage(B, first, right, width)
             barrier()
             for feature in range(0, min(depth, A.shape[1] - first), 2):  # the compiler would not unroll it
-                add_feature(left[np.uint32(feature)], right[np.uint32(feature)], p, sums)
-                add_feature(left[np.uint32(feature + 1)], right[np.uint32(feature + 1)], p, sums)
+                add_feature(left[feature], right[feature], p, sums)
+                add_feature(left[feature + 1], right[feature + 1], p, sums)
 
     name = f"{term.__name__}_{np.dtype(dtype).name}"
-    return Tile(name, dtype, (n_down, n_across), height, width, add_up, row_of, column_of)
+    return Tile(name, dtype, (n_down, n_across), height, width, add_up, row_of, column_of, _sharer)
 
 
 SIDE = 4 * EDGE  # of a float64 tile
@@ -135,7 +141,7 @@ SHEET = SIDE, SIDE + 1  # the shape of a shared array that holds one, and can be
 @functools.cache
 def sheet_filler(term: Callable) -> Callable:
     """A function that leaves a float64 tile in a `SHEET`, for the whole block to read."""
-    _, _, grid, _, _, add_up, row_of, column_of = tile_of(term)
+    _, _, grid, _, _, add_up, row_of, column_of, _ = tile_of(term)
 
     @device
     def fill(A: Array, B: Array, p: float, sheet: Array) -> None:

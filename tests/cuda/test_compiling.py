@@ -15,7 +15,7 @@ from fastml._cuda.memory import download, xp
 from tests.cuda.machines import emulated_only
 
 pytestmark = emulated_only
-IN_FLOAT32 = "select_dot_float32", "assign_by_codes"
+IN_FLOAT32 = [f"{name}_dot_{codes}" for name in ("select", "assign_by") for codes in ("float32", "split")]
 
 
 def test_every_kernel(tmp_path):

@@ -9,11 +9,14 @@ import sklearn.metrics
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml import cluster, metrics
-from fastml._cuda import kmeans, neighbors
-from fastml._cuda.codes import error, fit_frame
-from fastml._cuda.memory import download, upload
+from fastml._cuda import kmeans, neighbors, tensor_cores
+from fastml._cuda.codes import Frame, fit_frame
+from fastml._cuda.language import cuda
+from fastml._cuda.launch import Kernel
+from fastml._cuda.memory import download, upload, xp
+from fastml._cuda.tiles import dot, tile_of
 from tests import reference
-from tests.cuda.machines import either
+from tests.cuda.machines import compiled_only, either
 from tests.tables import KINDS, rows_and_queries, table
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -76,15 +79,54 @@ def test_codes_settle_all_but_ties(kind, is_settled, launches):
     )
 
 
-@every_kind
-def test_codes_bound_the_distances(kind):
-    X = table(kind, 40, 9)
-    frame = fit_frame(X)
-    values, floors = map(download, frame.encode(upload(X)))
-    both, true = floors[:, None] + floors, reference.reduced_distances(X, X) / frame.unit**2
-    bounds = both - 2 * (values @ values.T)
+def _products(tile, A, B):
+    add_up, row_of, column_of, grid, (n_down, n_across) = tile.add_up, tile.row_of, tile.column_of, tile.grid, tile.grid
+
+    def multiply(A, B, out):
+        sums = cuda.local.array(grid, np.float32)
+        add_up(A, B, 2.0, sums)
+        for i in range(n_down):
+            for j in range(n_across):
+                out[row_of(i), column_of(j)] = sums[i, j]
+
+    out = xp.empty((tile.height, tile.width), np.float32)
+    Kernel(multiply, tile.name)(1, A, B, out)
+    return download(out)
+
+
+def assert_bounds_hold(X, frame):
+    values, floors = frame.encode(upload(X))
+    tile = tensor_cores.TILE if frame.is_split else tile_of(dot, np.float32, 8, 8)
+    floors, true = download(floors), reference.reduced_distances(X, X) / frame.unit**2
+    both = floors[:, None] + floors
+    bounds = floors[:, None] + (floors - 2 * _products(tile, values, values)[: len(X), : len(X)])
     assert (bounds <= true).all()
-    assert (true <= bounds + 2.1 * error(9) * both + 1e-29)[both < 2.0**79].all()
+    assert (true <= bounds + 2.1 * frame.error * both + 1e-29)[both < 2.0**79].all()
+
+
+@every_kind
+@pytest.mark.parametrize("n_features", either([9], [9, 16, 50]))
+def test_codes_bound_the_distances(kind, n_features):
+    X = table(kind, either(16, 128), n_features)
+    frame = fit_frame(X)
+    assert frame.is_split == (n_features > 9)
+    assert_bounds_hold(X, frame)
+
+
+@compiled_only
+@pytest.mark.parametrize("n_features", [16, 1000])
+def test_the_tensor_cores_bound_holds_when_every_rounding_goes_one_way(n_features, rng):
+    """Values lie just off the points where each half rounds, and all but one are too small to survive truncation."""
+    near_ties = 1 + rng.choice([-1, 1], (128, 1)) * 2.0**-23 + 2.0**-8 - rng.integers(3, size=(128, 1)) * 2.0**-17
+    X = near_ties * 2.0 ** -rng.integers(14, size=(128, 1)) * np.ones(n_features)
+    X[:, 0] = near_ties[:, 0]
+    assert_bounds_hold(X, Frame(upload(np.zeros(n_features)), 1.0, is_split=True))
+
+
+def test_a_longer_list_settles_a_few_ties(launches):
+    X = np.repeat(table("normal", either(5, 40), 3), either(6, 20), axis=0)
+    assert_same(neighbors.prepare(X, 2, once=False).nearest(X[::7], 1, None), reference.nearest(X, X[::7], 1))
+    assert (launches["select_dot_float32"], launches["select_euclidean_float64"]) == (2, 0)
 
 
 @pytest.mark.parametrize("kind", ["normal", "ties", "outliers"])
@@ -109,8 +151,9 @@ def test_distance_matrices(p):
 
 
 @every_kind
-def test_a_step_of_k_means(kind, rng):
-    X, centres = rows_and_queries(kind, N_ROWS, either(10, 70), 5)
+@pytest.mark.parametrize("n_features", either([5], [5, 21]))
+def test_a_step_of_k_means(kind, n_features, rng):
+    X, centres = rows_and_queries(kind, N_ROWS, either(10, 140), n_features)
     weights = rng.integers(4, size=N_ROWS) * 0.3
     clustering, labels = kmeans.prepare(X, weights).start_clustering(centres), reference.labels(X, centres)
     assert clustering.assign(centres)

@@ -73,7 +73,9 @@ def by_singular_values(a, b):
 
 @pytest.mark.parametrize("shape", either([(12, 3), (3, 5)], [(300, 70), (20, 150), (1200, 3), (71, 70)]), ids=str)
 @pytest.mark.parametrize("kind", ["plain", "dependent", "mixed units"])
-def test_the_frechet_distance(shape, kind, rng):
+@pytest.mark.launches_nothing
+def test_the_frechet_distance(shape, kind, rng, monkeypatch):
+    monkeypatch.delattr("fastml._cpu.frechet.root_trace")
     a, b = rng.normal(size=shape), rng.exponential(size=(shape[0] + 1, shape[1]))
     if kind == "dependent":
         a[:, 0], a[:, 1], b[:, 1] = a[:, 2] * 3, 7, b[:, 0] - b[:, 2]
@@ -82,14 +84,19 @@ def test_the_frechet_distance(shape, kind, rng):
     assert metrics.frechet_distance(a, b) == pytest.approx(by_singular_values(a, b), rel=1e-11)
 
 
-def test_singular_values_of_every_size_count(rng):
+@pytest.mark.launches_nothing
+@pytest.mark.parametrize("least", [1e-18, 1e-9, 2e-8, 1e-7])
+@pytest.mark.parametrize("has_zero", [False, True])
+def test_singular_values_of_every_size_count(least, has_zero, rng):
     size = either(4, 40)
     left, right = np.linalg.qr(rng.normal(size=(2, size, size))).Q
-    values = np.r_[np.geomspace(1e-18, 1, size - 1), 0]
+    values = np.r_[np.geomspace(least, 1, size - 1), 0 if has_zero else 1]
     assert frechet.root_trace(left * values, right) == pytest.approx(values.sum(), rel=1e-14)
 
 
-def test_statistics_from_batches(rng):
+@pytest.mark.launches_nothing
+def test_statistics_from_batches(rng, monkeypatch):
+    monkeypatch.delattr("fastml._cpu.frechet.add_scatter")
     X, statistics = rng.normal(size=(either(11, 700), either(9, 70))).astype("f4") + 100, metrics.FeatureStatistics()
     for batch in np.array_split(X, 3):
         statistics.update(batch)

@@ -266,6 +266,16 @@ def choose_unit(node: Node, rules: Record, half_range: float, extent: float) -> 
 
 
 @inlined
+def widen_margin(node: Node, rules: Record, channel: int) -> None:
+    """For one more output of a regression."""
+    total, summary = node.totals[channel], node.summary
+    if rules.criterion == SQUARED_ERROR:
+        summary.margin += _SCREENING_ERROR * total * summary.slope
+    else:
+        summary.margin += _SCREENING_ERROR * (total + node.floors[channel] * node.totals[WEIGHT])
+
+
+@inlined
 def _load_output(node: Node, rows: np.ndarray, output: int, half_span: float, rules: Record) -> float:
     """Add the output's share to the summary, and return its mean."""
     summary, channel, weights = node.summary, FIRST_TARGET + output, node.amounts[1]
@@ -280,6 +290,7 @@ def _load_output(node: Node, rows: np.ndarray, output: int, half_span: float, ru
         total, shares, squares = total + amount, shares + weighted, squares + weighted * share
     node.totals[channel], node.floors[channel] = total, low / summary.unit
     use_channel(node, channel)
+    widen_margin(node, rules, channel)
     rise = shares / weight * half_span
     mean, variance = low + rise + rise, max(squares / weight - (shares / weight) ** 2, 0.0)
     given_weight = weight if rules.whole_weights else summary.weight
@@ -287,13 +298,11 @@ def _load_output(node: Node, rows: np.ndarray, output: int, half_span: float, ru
         mean, variance = _moments(y, node.targets.weights, rows, given_weight, summary.shrink)
     if rules.criterion == SQUARED_ERROR:
         summary.impurity += variance * 4 * half_span * half_span
-        summary.margin += _SCREENING_ERROR * total * slope
     elif mean > 0:
         for i in range(len(rows)):
             summary.impurity += (
                 node.targets.weights[rows[i]] / given_weight * mean * deviance((y[rows[i]] - mean) / mean)
             )
-        summary.margin += _SCREENING_ERROR * (total + node.floors[channel] * weight)
     else:
         summary.impurity = math.inf  # as in scikit-learn, where an output has only zeros
     return mean

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.kmeans import totals
-from fastml._cuda.language import Array, borrow, count_parts, device, fma, own_items
+from fastml._cuda.language import AT_ONCE, Array, borrow, count_parts, cuda, device, fma, own_items
 from fastml._cuda.launch import Kernel
 from fastml._cuda.memory import download, require, xp
 
@@ -52,15 +52,21 @@ class Totals:
 @Kernel
 def _sum_pieces(X: Array, weights: Array, order: Array, labels: Array, size: int, pieces: _Sums) -> None:
     width = X.shape[1] + 1
+    values, factors = cuda.local.array(AT_ONCE, np.float64), cuda.local.array(AT_ONCE, np.float64)
     for item in own_items(count_parts(len(X), size) * width):
         chunk, feature = divmod(item, width)
         stop, high, low = min((chunk + 1) * size, len(X)), 0.0, 0.0
-        for at in range(chunk * size, stop):
-            value = np.float64(X[order[at], feature]) if feature < X.shape[1] else 1.0
-            high, low = _plus_product(high, low, weights[order[at]], value)
-            if at + 1 == stop or labels[at + 1] != labels[at]:
-                pieces.high[chunk + labels[at], feature], pieces.low[chunk + labels[at], feature] = high, low
-                high = low = 0.0
+        for start in range(chunk * size, stop, AT_ONCE):
+            for k in range(AT_ONCE):
+                row = order[min(start + k, stop - 1)]
+                values[k], factors[k] = X[row, min(feature, width - 2)], weights[row]
+            for k in range(AT_ONCE):
+                at = start + k
+                if at < stop:
+                    high, low = _plus_product(high, low, factors[k], values[k] if feature < width - 1 else 1.0)
+                    if at + 1 == stop or labels[at + 1] != labels[at]:
+                        pieces.high[chunk + labels[at], feature], pieces.low[chunk + labels[at], feature] = high, low
+                        high = low = 0.0
 
 
 @Kernel

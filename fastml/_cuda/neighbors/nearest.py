@@ -1,17 +1,19 @@
 """The k nearest rows, with the selection fused into the tile loop so that no distance matrix is stored.
 
 Codes shortlist a few more than k rows by their lower bounds, and float64 settles those. If the k-th is nearer than
-every bound that was turned away, the answer is proven. The other queries, and all under another norm, run the same
-selection on float64 tiles, whose sums are the very ones that decide.
+every bound that was turned away, the answer is proven. The other queries try a longer list. Those still in doubt, and
+all under another norm, run the same selection on float64 tiles, whose sums are the very ones that decide.
 
 Where queries are few, the rows are split into *parts* with a shortlist each, so that every multiprocessor has work.
 """
 
 import functools
+from typing import Any
 
 import numpy as np
 
-from fastml._cuda.codes import Codes, Frame, lower_bound
+from fastml._cuda import tensor_cores
+from fastml._cuda.codes import Codes, Frame, partial_bound
 from fastml._cuda.language import (
     MOST_BLOCKS,
     THREADS,
@@ -25,13 +27,16 @@ from fastml._cuda.language import (
     thread,
 )
 from fastml._cuda.launch import Kernel
-from fastml._cuda.memory import how_many, xp
+from fastml._cuda.memory import batches, how_many, xp
 from fastml._cuda.neighbors.heaps import NO_ROW, Heaps, empty_heaps, offer, sort
 from fastml._cuda.shards import Shard
 from fastml._cuda.tiles import Tile, dot, euclidean, minkowski, tile_of
 
 _CODE_TILE = tile_of(dot, np.float32, 8, 8)
 _ROWS_PER_LISTED = 64  # in a part, at least
+_MORE_ON_SECOND_TRY = THREADS // 2
+_LONG_QUEUE = 8  # a block stops to empty its queues only once one is longer
+_ONE = np.uint64(1)
 
 
 def shortlist_size(k: int) -> int:
@@ -40,88 +45,113 @@ def shortlist_size(k: int) -> int:
 
 def nearest(shard: Shard, frame: Frame | None, queries: Array, own_rows: Array, k: int, p: float) -> Heaps:
     """In order. `own_rows` has a row for each query to leave out, which need not exist."""
-    _, X, codes = shard
-    if frame is None or codes is None:
-        return exact_nearest(X, queries, own_rows, k, p)
-    listed = _shortlist(_CODE_TILE, codes, frame.encode(queries), own_rows, shortlist_size(k), p)
-    settled = Heaps(xp.empty(listed.rows.shape), listed.rows)
-    _settle.over(listed.rows.size, X, queries, settled)
-    found = _best_of(settled, k)
-    turned_away = listed.distances[:, 0].min(axis=0).astype(np.float64) * frame.unit**2
-    doubtful = xp.flatnonzero((found.distances[-1] >= turned_away) & xp.isfinite(turned_away))
-    if len(doubtful):
-        again = exact_nearest(X, queries[doubtful], own_rows[doubtful], k, p)
-        found.distances[:, doubtful], found.rows[:, doubtful] = again
+    if frame is None:
+        return exact_nearest(shard.X, queries, own_rows, k, p)
+    size = shortlist_size(k)
+    found, doubtful = _by_codes(shard, frame, queries, own_rows, k, size)
+    size += _MORE_ON_SECOND_TRY
+    for span in batches(len(doubtful), 16 * queries.shape[1] + 64 * size, "A search for this many neighbours"):
+        own = doubtful[span]
+        again, unproven = _by_codes(shard, frame, queries[own], own_rows[own], k, size)
+        found.distances[:, own], found.rows[:, own] = again
+        if len(own := own[unproven]):
+            found.distances[:, own], found.rows[:, own] = exact_nearest(shard.X, queries[own], own_rows[own], k, p)
     return found
 
 
+def _by_codes(shard: Shard, frame: Frame, queries: Array, own_rows: Array, k: int, size: int) -> tuple[Heaps, Array]:
+    """The best of a shortlist, and the queries for which that is not proven to be the answer."""
+    assert shard.codes is not None
+    tile = tensor_cores.TILE if frame.is_split else _CODE_TILE
+    listed = _shortlist(tile, shard.codes, len(shard.X), frame.encode(queries), own_rows, size, 2)
+    settled = Heaps(xp.empty(listed.rows.shape), listed.rows)
+    _settle.over(listed.rows.size, shard.X, queries, settled)
+    found = _best_of(settled, k)
+    turned_away = listed.distances[:, 0].min(axis=0).astype(np.float64) * frame.unit**2
+    return found, xp.flatnonzero((found.distances[-1] >= turned_away) & xp.isfinite(turned_away))
+
+
 def exact_nearest(X: Array, queries: Array, own_rows: Array, k: int, p: float) -> Heaps:
-    no_floors = xp.empty(0)
-    listed = _shortlist(tile_of(minkowski(p)), Codes(X, no_floors), Codes(queries, no_floors), own_rows, k, p)
-    return _best_of(listed, k)
+    tile, no_floors = tile_of(minkowski(p)), xp.empty(0)
+    return _best_of(_shortlist(tile, Codes(X, no_floors), len(X), Codes(queries, no_floors), own_rows, k, p), k)
 
 
-def _shortlist(tile: Tile, rows: Codes, queries: Codes, own_rows: Array, size: int, p: float) -> Heaps:
+def _shortlist(tile: Tile, rows: Codes, n_rows: int, queries: Codes, own_rows: Array, size: int, p: float) -> Heaps:
     """[part, place, query]."""
-    n_rows, n_queries = len(rows.values), len(queries.values)
+    n_queries = len(own_rows)
     n_strips = -(-n_queries // tile.height)
     n_parts = max(1, min(MOST_BLOCKS // n_strips, n_rows // (_ROWS_PER_LISTED * size)))
     n_parts = how_many(n_parts, 40 * size * n_queries, "A search for this many neighbours")
     heaps = empty_heaps((n_parts, size, n_queries), tile.dtype)
-    queue_shape = min(tile.width, n_rows), min(tile.height, n_queries)
+    queue_shape = min(tile.width + _LONG_QUEUE, n_rows), min(tile.height, n_queries)
     n_blocks = how_many(min(n_strips * n_parts, MOST_BLOCKS), 24 * queue_shape[0] * queue_shape[1], "A search")
     queues = Heaps(xp.empty((n_blocks, *queue_shape), tile.dtype), xp.empty((n_blocks, *queue_shape), np.int32))
-    _selector(tile)(n_blocks, rows, queries, own_rows, float(p), queues, heaps)
+    _selector(tile)(n_blocks, rows, n_rows, queries, own_rows, float(p), queues, heaps)
     return heaps
 
 
 @functools.cache
 def _selector(tile: Tile) -> Kernel:
-    name, dtype, grid, height, width, add_up, row_of, column_of = tile
-    (n_down, n_across), is_bound, not_yet_full = grid, tile is _CODE_TILE, dtype(np.nan)
+    name, dtype, grid, height, width, add_up, row_of, column_of, _ = tile
+    (n_down, n_across), is_bound, not_yet_full = grid, dtype is np.float32, dtype(np.nan)
 
     @device
-    def floors_of(floors: Array, first: int, staged: Array) -> None:
-        if is_bound:
-            for i in range(thread(), len(staged), THREADS):
-                staged[i] = floors[min(first + i, len(floors) - 1)]
+    def pick(sums: Array, cell: int) -> Any:
+        """An index that is known only at run time would move the sums out of their registers."""
+        value = sums[0, 0]
+        for i in range(n_down):
+            for j in range(n_across):
+                value = sums[i, j] if cell == i * n_across + j else value
+        return value
 
-    def select(rows: Codes, queries: Codes, own_rows: Array, p: float, queues: Heaps, heaps: Heaps) -> None:
+    def select(
+        rows: Codes, n_rows: int, queries: Codes, own_rows: Array, p: float, queues: Heaps, heaps: Heaps
+    ) -> None:
         """Each thread queues those of its sums that beat their query's limit. Then each query's owner takes them in."""
-        limits = cuda.shared.array(height, dtype)
-        counts = cuda.shared.array(height, np.int32)
-        query_floors = cuda.shared.array(height, dtype)
-        row_floors = cuda.shared.array(width, dtype)
-        queue, sums = (
-            Heaps(queues.distances[cuda.blockIdx.x], queues.rows[cuda.blockIdx.x]),
-            cuda.local.array(grid, dtype),
-        )
-        n_parts, n_rows = len(heaps.rows), len(rows.values)
+        limits, counts = cuda.shared.array(height, dtype), cuda.shared.array(height, np.int32)
+        query_floors, row_floors = cuda.shared.array(height, dtype), cuda.shared.array(width, dtype)
+        last_crowded, sums = cuda.shared.array(1, np.int32), cuda.local.array(grid, dtype)
+        n_parts = len(heaps.rows)
         part_size = count_parts(count_parts(n_rows, n_parts), width) * width
         for job in own_jobs(count_parts(len(own_rows), height) * n_parts):
             top, part = job // n_parts * height, job % n_parts
-            strip, own = queries.values[top : top + height], Heaps(heaps.distances[part], heaps.rows[part])
-            floors_of(queries.floors, top, query_floors)
+            stop = min((part + 1) * part_size, n_rows)
+            barrier()
             for r in range(thread(), height, THREADS):
                 limits[r], counts[r] = not_yet_full, 0
-            for left in range(part * part_size, min((part + 1) * part_size, n_rows), width):
-                floors_of(rows.floors, left, row_floors)
-                add_up(strip, rows.values[left : left + width], p, sums)
+                query_floors[r] = queries.floors[min(top + r, len(own_rows) - 1)] if is_bound else 0
+            if thread() == 0:
+                last_crowded[0] = -1
+            for left in range(part * part_size, stop, width):
+                add_up(queries.values[top : top + height], rows.values[left : left + width], p, sums)
+                for c in range(thread(), width * is_bound, THREADS):
+                    row_floors[c] = rows.floors[min(left + c, n_rows - 1)]
+                barrier()
+                hits = np.uint64(0)
                 for i in range(n_down):
                     for j in range(n_across):
-                        r, c = row_of(i), column_of(j)
-                        value = lower_bound(sums[i, j], query_floors[r], row_floors[c]) if is_bound else sums[i, j]
-                        if not value >= limits[r] and r < len(strip) and left + c < n_rows:
-                            place = np.uint32(cuda.atomic.add(counts, r, 1))
-                            queue.distances[place, r], queue.rows[place, r] = value, left + c
+                        if is_bound:
+                            sums[i, j] = partial_bound(sums[i, j], row_floors[column_of(j)]) + query_floors[row_of(i)]
+                        hits |= np.uint64(not sums[i, j] >= limits[row_of(i)]) << np.uint64(i * n_across + j)
+                while hits:
+                    hit = int(cuda.popc(~hits & (hits - _ONE)))
+                    r, row, hits = row_of(hit // n_across), left + column_of(hit % n_across), hits & (hits - _ONE)
+                    if top + r < len(own_rows) and row < n_rows:
+                        cell = cuda.blockIdx.x, cuda.atomic.add(counts, r, 1), r
+                        queues.distances[cell], queues.rows[cell] = pick(sums, hit), row
+                        if cell[1] >= _LONG_QUEUE:
+                            cuda.atomic.max(last_crowded, 0, left)
                 barrier()
-                for r in range(thread(), height, THREADS):
-                    for waiting in range(counts[r]):
-                        if queue.rows[waiting, r] != own_rows[top + r]:
-                            offer(own, top + r, queue.distances[waiting, r], queue.rows[waiting, r])
-                    if counts[r] and own.rows[0, top + r] != NO_ROW:
-                        limits[r] = own.distances[0, top + r]
-                    counts[r] = 0
+                if last_crowded[0] == left or left + width >= stop:
+                    own = Heaps(heaps.distances[part], heaps.rows[part])
+                    for r in range(thread(), height, THREADS):
+                        for waiting in range(counts[r]):
+                            cell = cuda.blockIdx.x, waiting, r
+                            if queues.rows[cell] != own_rows[top + r]:
+                                offer(own, top + r, queues.distances[cell], queues.rows[cell])
+                        if counts[r] and own.rows[0, top + r] != NO_ROW:
+                            limits[r] = own.distances[0, top + r]
+                        counts[r] = 0
 
     return Kernel(select, name, least_resident=2)
 

@@ -5,23 +5,35 @@ import numpy as np
 from fastml._backends import Dual, Goal
 from fastml._cpu.svm import smo
 from fastml._cpu.svm.face import Workspace
-from fastml._cuda.language import Array, barrier, borrow, cuda, device, fma, own_jobs, thread
+from fastml._cuda.language import AT_ONCE, THREADS, Array, barrier, borrow, cuda, device, fma, own_jobs, thread
 from fastml._cuda.launch import Kernel
 from fastml._cuda.svm.bench import Bench, Cache, is_free, set_coef
 from fastml._cuda.svm.face import cross_face, face_cost, pin_cost
 from fastml._cuda.teams import last_greatest, least, share_of, total, whole_block
 
+_ALMOST_ONE = 1 - 2.0**-40
 _least_curvature, _move_alone = borrow(smo.least_curvature), borrow(smo.move_pair)
+
+
+@device
+def _within(bench: Bench, start: int, k: int) -> int:
+    """A thread's k-th variable from this one. Past the end it takes the same again, so that no load waits on a branch."""
+    return start + k * THREADS if start + k * THREADS < len(bench.residuals) else start
 
 
 @device
 def _best_partner(bench: Bench, i: int, top: float, row: Array) -> int:
     block, best, partner, smallest = whole_block(), 0.0, -1, _least_curvature(bench, i)
-    for t in share_of(block, len(bench.residuals)):
-        gap = top - (bench.residuals[t] + bench.fall_offsets[t])
-        gain = gap * abs(gap) / max(bench.diagonal[t] + bench.diagonal[i] - 2 * row[t], smallest)
-        if gain >= best:
-            best, partner = gain, t
+    gaps, curvatures = cuda.local.array(AT_ONCE, np.float64), cuda.local.array(AT_ONCE, np.float64)
+    for start in range(thread(), len(bench.residuals), AT_ONCE * THREADS):
+        for k in range(AT_ONCE):
+            t = _within(bench, start, k)
+            gaps[k] = top - (bench.residuals[t] + bench.fall_offsets[t])
+            curvatures[k] = max(bench.diagonal[t] + bench.diagonal[i] - 2 * row[t], smallest)
+        for k in range(AT_ONCE):
+            if gaps[k] > 0 and gaps[k] * gaps[k] >= _ALMOST_ONE * best * curvatures[k]:  # most need no division
+                gain = gaps[k] * gaps[k] / curvatures[k]
+                best, partner = max(gain, best), _within(bench, start, k) if gain >= best else partner
     best, partner = last_greatest(block, best, partner)
     return partner if best > 0 else i
 
@@ -39,11 +51,15 @@ def _move_pair(bench: Bench, i: int, j: int, top: float, between: float) -> tupl
 @device
 def _update(bench: Bench, row_i: Array, drop_i: float, row_j: Array, drop_j: float) -> tuple[float, int, float]:
     block, top, steepest, bottom = whole_block(), -np.inf, 0, np.inf
-    for t in share_of(block, len(bench.residuals)):
-        residual = bench.residuals[t] = fma(row_j[t], drop_j, fma(row_i[t], drop_i, bench.residuals[t]))
-        if residual + bench.rise_offsets[t] >= top:
-            top, steepest = residual + bench.rise_offsets[t], t
-        bottom = min(bottom, residual + bench.fall_offsets[t])
+    residuals = cuda.local.array(AT_ONCE, np.float64)
+    for start in range(thread(), len(bench.residuals), AT_ONCE * THREADS):
+        for k in range(AT_ONCE):
+            t = _within(bench, start, k)
+            residuals[k] = fma(row_j[t], drop_j, fma(row_i[t], drop_i, bench.residuals[t]))
+            rise, bottom = residuals[k] + bench.rise_offsets[t], min(bottom, residuals[k] + bench.fall_offsets[t])
+            top, steepest = max(rise, top), t if rise >= top else steepest
+        for k in range(AT_ONCE):
+            bench.residuals[_within(bench, start, k)] = residuals[k]
     top, steepest = last_greatest(block, top, steepest)
     return top, steepest, least(block, bottom)
 

@@ -35,7 +35,7 @@ class Grower:
         (n_rows, n_features), rules, grown = self._table.X.shape, orders[0].rules, []
         n_leaves = min(n_rows, 1 << min(rules.max_depth, 31), rules.max_leaf_nodes or n_rows)
         bytes_per_leaf = 2 * (self._node_dtype.itemsize + 8 * self._n_channels) + SHOOT.itemsize + BUD.itemsize
-        tree_bytes = 20 * n_rows + n_leaves * bytes_per_leaf + 48 * n_features + self._scratch_bytes
+        tree_bytes = 36 * n_rows + n_leaves * bytes_per_leaf + 48 * n_features + self._scratch_bytes
         for span in batches(len(orders), tree_bytes, "One tree"):
             self._growth: Any = None
             grown += self._finish(self._start(orders[span], n_leaves, tree_bytes), on_pause)
@@ -106,6 +106,7 @@ class Grower:
             summary=Records.zeros((count,), SUMMARY),
             y=self._y,
             weights=weights,
+            entries=xp.empty((count, 2, n_rows)),
             totals=xp.zeros((count, self._n_channels)),
             floors=xp.zeros((count, self._n_channels)),
             lows=xp.zeros((count, n_outputs)),

@@ -11,14 +11,15 @@ import numpy as np
 from fastml._cpu.trees import ledger
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.ledger import FINISHED, PAUSED, SHARING, Growth
-from fastml._cpu.trees.table import Record
 from fastml._cuda.language import THREADS, Array, barrier, borrow, cuda, device, own_jobs, spliced, thread
 from fastml._cuda.launch import Kernel
-from fastml._cuda.teams import greatest, running_total, share_of, total, whole_block
+from fastml._cuda.teams import greatest, running_total, total, whole_block
 from fastml._cuda.trees.draws import draw
+from fastml._cuda.trees.keys import Turn
 from fastml._cuda.trees.node import Node, load_node
-from fastml._cuda.trees.search import MOST_ROWS_FOR_A_WARP, Scratch, goes_left, search
-from fastml._cuda.trees.table import Table, value_of
+from fastml._cuda.trees.parting import partition
+from fastml._cuda.trees.search import MOST_ROWS_FOR_A_WARP, Scratch, search
+from fastml._cuda.trees.table import Table
 
 _GROWING = -1
 _STEPS_PER_PAUSE, _STEPS_PER_NODE = 1 << 24, 1 << 11  # each about the work of judging one row
@@ -48,8 +49,18 @@ def _growth_of(every: Growth, tree: int) -> Growth:
 
 @spliced
 def _node_of(every: Node, tree: int) -> Node:
-    summary, y, weights, totals, floors, lows, channels, ends = every
-    return Node(summary[tree], y, weights[tree], totals[tree], floors[tree], lows[tree], channels[tree], ends[tree])
+    summary, y, weights, entries, totals, floors, lows, channels, ends = every
+    return Node(
+        summary[tree],
+        y,
+        weights[tree],
+        entries[tree],
+        totals[tree],
+        floors[tree],
+        lows[tree],
+        channels[tree],
+        ends[tree],
+    )
 
 
 @device
@@ -159,11 +170,12 @@ def _close(table: Table, batch: Batch, tree: int, n_found: int) -> None:
         priority, is_allowed = _weigh_split(growth, node, best.fall)
         if is_allowed:
             trial, made = batch.draws.trials[tree, best.turn // 2], growth.nodes[growth.state.n_nodes - 1]
-            feature, middle = batch.features[tree, trial.feature], shoot.start + best.n_left
-            low, high = value_of(table, feature, best.last_left), value_of(table, feature, best.first_right)
-            threshold = trial.threshold if rules.random_splits else _midpoint(low, high) if high == high else np.inf
-            rows, spare = growth.rows[shoot.start : shoot.stop], batch.scratch.entries[tree, 0, 0]
-            any_missing = _partition(table, feature, threshold, best, rows, spare)
+            turn = Turn(
+                best.turn, batch.features[tree, trial.feature], trial.threshold if rules.random_splits else np.nan
+            )
+            middle, rows = shoot.start + best.n_left, growth.rows[shoot.start : shoot.stop]
+            low, high, any_missing = partition(table, turn, best, rows, batch.scratch.entries[tree, 0, 0])
+            threshold = turn.threshold if rules.random_splits else _midpoint(low, high) if high < np.inf else np.inf
             if thread() == 0:
                 count = best.left_weight if rules.weights_are_copies else best.n_left
                 made.feature, made.threshold = trial.feature, threshold
@@ -171,23 +183,3 @@ def _close(table: Table, batch: Batch, tree: int, n_found: int) -> None:
     barrier()
     if thread() == 0:
         _close_node(growth, shoot, middle, priority)
-
-
-@device
-def _partition(table: Table, feature: int, threshold: float, best: Record, rows: Array, spare: Array) -> bool:
-    """Each side keeps its order. Say whether any value is missing."""
-    block, n_left, missing = whole_block(), 0, 0.0
-    for start in range(0, len(rows), THREADS):
-        place, is_left = start + thread(), False
-        if place < len(rows):
-            value = value_of(table, feature, rows[place])
-            is_left, missing = goes_left(value, threshold, best.turn % 2 == 1), missing if value == value else 1.0
-        n_before, n_taken = running_total(block, 1.0 if is_left else 0.0)
-        if place < len(rows):
-            n_earlier = n_left + int(n_before)
-            spare[n_earlier if is_left else best.n_left + place - n_earlier] = rows[place]
-        n_left += int(n_taken)
-    any_missing = greatest(block, missing) > 0
-    for place in share_of(block, len(rows)):
-        rows[place] = spare[place]
-    return any_missing

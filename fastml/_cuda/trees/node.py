@@ -17,7 +17,7 @@ from fastml._cuda.trees.logarithm import log
 
 _amount_of, _weight_scale, _use_channel = map(borrow, (cpu.amount_of, cpu.weight_scale, cpu.use_channel))
 _are_one_value, _choose_unit, _deviance = map(borrow, (cpu.are_one_value, cpu.choose_unit, cpu.deviance))
-_describe_classes = borrow(cpu.describe_classes, _log=log)
+_describe_classes, _widen_margin = borrow(cpu.describe_classes, _log=log), borrow(cpu.widen_margin)
 
 
 class Node(NamedTuple):
@@ -26,16 +26,12 @@ class Node(NamedTuple):
     summary: Record
     y: Array  # [row, output]: labels or targets
     weights: Array
+    entries: Array  # [2, position]: each row's amount of weight, and its first output's channel or amount
     totals: Array
     floors: Array
     lows: Array
     channels: Array
     output_ends: Array
-
-
-@device
-def _amount(node: Node, rules: Record, row: int) -> float:
-    return float(_amount_of(node.weights[row], _weight_scale(rules, node.summary.weight)))
 
 
 @device
@@ -50,39 +46,56 @@ def _class_channel(node: Node, row: int, output: int) -> int:
 
 
 @device
-def add_row(node: Node, rules: Record, row: int, sums: Array) -> None:
-    amount = _amount(node, rules, row)
-    sums[WEIGHT] += amount
-    sums[COUNT] += 1
-    for output in range(len(node.lows)):
-        if rules.criterion <= ENTROPY:
-            sums[_class_channel(node, row, output)] += amount
-        else:
-            sums[FIRST_TARGET + output] += math.ceil(amount * _share(node, row, output) * node.summary.slope)
+def _target_amount(node: Node, amount: float, row: int, output: int) -> float:
+    return float(math.ceil(amount * _share(node, row, output) * node.summary.slope))
+
+
+@device
+def first_entry(node: Node, rules: Record, position: int) -> tuple[float, int, float]:
+    """The row's amount of weight, then the channel of its first output and its amount in that."""
+    weight, held = node.entries[0, position], node.entries[1, position]
+    return (weight, int(held), weight) if rules.criterion <= ENTROPY else (weight, FIRST_TARGET, held)
+
+
+@device
+def further_entry(node: Node, rules: Record, rows: Array, position: int, output: int) -> tuple[int, float]:
+    if rules.criterion <= ENTROPY:
+        return _class_channel(node, rows[position], output), node.entries[0, position]
+    return FIRST_TARGET + output, _target_amount(node, node.entries[0, position], rows[position], output)
+
+
+@device
+def add_row(node: Node, rules: Record, rows: Array, position: int, sums: Array) -> None:
+    weight, channel, amount = first_entry(node, rules, position)
+    sums[WEIGHT], sums[COUNT], sums[channel] = sums[WEIGHT] + weight, sums[COUNT] + 1, sums[channel] + amount
+    for output in range(1, len(node.lows)):
+        channel, amount = further_entry(node, rules, rows, position, output)
+        sums[channel] += amount
 
 
 @device
 def load_node(node: Node, rows: Array, rules: Record, value: Array) -> bool:
     """Write the node's [output, class] prediction, and tell the first thread whether it is pure."""
     block, summary, weight, amount = whole_block(), node.summary, 0.0, 0.0
-    for i in share_of(block, len(rows)):
-        weight += node.weights[rows[i]]
-    weight = total(block, weight)
     for channel in share_of(block, len(node.totals)):
         node.totals[channel] = len(rows) if channel == COUNT else 0
-    if thread() == 0:
-        summary.weight, summary.impurity, summary.n_tallied = weight, 0.0, 0
-        summary.least_weight = max(rules.min_weight_leaf * _weight_scale(rules, weight), 1.0)
-        _use_channel(node, COUNT)
+    if not rules.whole_weights:
+        for i in share_of(block, len(rows)):
+            weight += node.weights[rows[i]]
+        weight = total(block, weight)
+    scale = _weight_scale(rules, weight)
     barrier()
     for i in share_of(block, len(rows)):
-        own = _amount(node, rules, rows[i])
-        amount += own
+        channel = _class_channel(node, rows[i], 0) if rules.criterion <= ENTROPY else 0
+        own = float(_amount_of(node.weights[rows[i]], scale))
+        node.entries[0, i], node.entries[1, i], amount = own, channel, amount + own
         for output in range(len(node.lows) if rules.criterion <= ENTROPY else 0):
-            cuda.atomic.add(node.totals, _class_channel(node, rows[i], output), own)
+            cuda.atomic.add(node.totals, _class_channel(node, rows[i], output) if output else channel, own)
     amount = total(block, amount)
     if thread() == 0:
-        node.totals[WEIGHT] = amount
+        summary.weight, summary.impurity, summary.n_tallied = amount if rules.whole_weights else weight, 0.0, 0
+        summary.least_weight, node.totals[WEIGHT] = max(rules.min_weight_leaf * scale, 1.0), amount
+        _use_channel(node, COUNT)
     if rules.criterion > ENTROPY:
         return _load_values(node, rows, rules, value)
     if thread() == 0:
@@ -116,6 +129,8 @@ def _load_values(node: Node, rows: Array, rules: Record, value: Array) -> bool:
             channel, value[output, 0], node.summary.impurity = FIRST_TARGET + output, mean, impurity / len(value)
             node.totals[channel], node.floors[channel] = amount, node.lows[output] / node.summary.unit
             _use_channel(node, channel)
+            _widen_margin(node, rules, channel)
+            node.summary.end_screened = node.summary.n_tallied
     return False
 
 
@@ -125,12 +140,10 @@ def _moments(node: Node, rows: Array, rules: Record, output: int) -> tuple[float
     block, summary, amount, shares, squares, guess = whole_block(), node.summary, 0.0, 0.0, 0.0, 0.0
     for i in share_of(block, len(rows)):
         share = _share(node, rows[i], output)
-        weighted = _amount(node, rules, rows[i]) * share
-        amount, shares, squares = (
-            amount + math.ceil(weighted * summary.slope),
-            shares + weighted,
-            squares + weighted * share,
-        )
+        weighted, own = node.entries[0, i] * share, _target_amount(node, node.entries[0, i], rows[i], output)
+        amount, shares, squares = amount + own, shares + weighted, squares + weighted * share
+        if not output:
+            node.entries[1, i] = own
         guess += node.weights[rows[i]] / summary.weight * node.y[rows[i], output]
     if rules.whole_weights:
         mean_share, mean_square = total(block, shares) / summary.weight, total(block, squares) / summary.weight

@@ -1,4 +1,4 @@
-"""The best split of a node on each drawn feature: sort the rows, and judge every cut by the CPU's own expression.
+"""The best split of a node on each drawn feature. Bins screen the cuts, and the CPU's own expression judges the rest.
 
 In a small node each warp takes a feature, and in a large one the whole block does. Either way each thread walks a run
 of the sorted rows twice: to tally it and then, from the sums of all the runs before, to judge its cuts.
@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastml._cpu.trees import gains
-from fastml._cpu.trees.draws import RANDOM_MAX
 from fastml._cpu.trees.node import COUNT, POISSON, WEIGHT
 from fastml._cpu.trees.table import Record
 from fastml._cuda.language import THREADS, WARP, Array, barrier, borrow, count_parts, device, thread
-from fastml._cuda.teams import Team, greatest, least, meet, running_total, share_of, team_of, total, whole_block
+from fastml._cuda.teams import Team, greatest, least, meet, running_total, share_of, team_of, whole_block
+from fastml._cuda.trees.bins import Bins, bins_for, gain_before, is_empty, keep_rows, most_bins, sum_at, tally
+from fastml._cuda.trees.keys import Turn, draw_threshold, is_random, list_keys, n_keys_first
 from fastml._cuda.trees.logarithm import log
 from fastml._cuda.trees.node import Node, add_row
-from fastml._cuda.trees.sorting import ROW_BITS, ROW_MASK, sort
+from fastml._cuda.trees.sorting import POSITION_BITS, POSITION_MASK, sort
 from fastml._cuda.trees.table import Table, are_near, value_of
 
 MOST_ROWS_FOR_A_WARP = 16 * THREADS
@@ -29,10 +30,9 @@ class Split(NamedTuple):
     merit: float
     fall: float
     left_weight: float
-    turn: int  # twice the trial's number, and 1 if the missing values go left
+    turn: int
     n_left: int
-    last_left: int  # the rows on either side of the cut
-    first_right: int
+    last_key: int  # that goes left
 
 
 SPLIT = np.dtype(
@@ -62,105 +62,126 @@ def search(
     """Write the best split of every `share[1]`-th trial, from the `share[0]`-th."""
     team = team_of(WARP if len(rows) <= MOST_ROWS_FOR_A_WARP else THREADS)
     own, n_teams = thread() // team.size, THREADS // team.size
-    entries = scratch.entries[0, own * len(rows) : (own + 1) * len(rows)]
-    spare = scratch.entries[1, own * len(rows) : (own + 1) * len(rows)]
-    best = Split(-np.inf, 0.0, 0.0, -1, 0, 0, 0)
-    for number in range(share[0] + own * share[1], len(trials), n_teams * share[1]):
+    n_bins, n_turns = most_bins(team, node, len(rows)), 2 if table.has_missing and not rules.random_splits else 1
+    best, floor = Split(-np.inf, 0.0, 0.0, -1, 0, 0), -np.inf
+    for first in range(share[0], len(trials), n_teams * share[1]):
+        number = min(first + own * share[1], len(trials) - 1)
         trial = trials[number]
-        feature = features[trial.feature]
-        is_in_spare, n_missing = _order_rows(team, table, feature, rules, rows, trial, entries, spare)
-        for missing_left in range(2 if n_missing else 1):
-            turn = 2 * number + (int(trial.missing_left) if rules.random_splits else missing_left)
-            run = _Run(spare if is_in_spare else entries, n_missing * missing_left, turn)
-            best = _judge(team, table, feature, node, rules, run, scratch.sums, best)
-        meet(team)
-    _elect(best, found)
+        feature = int(features[trial.feature])
+        for side in range(n_turns):
+            # A team with nothing to do sees no rows, as it must still meet the others.
+            is_busy = number == first + own * share[1] and (side == 0 or table.columns[feature].has_missing)
+            seen, turn = rows[: len(rows) * int(is_busy)], Turn(2 * number + side, feature, np.nan)
+            entries = scratch.entries[0, own * len(rows) :][: len(seen)]
+            keys = scratch.entries[1, own * len(rows) :][: len(seen)]
+            if rules.random_splits and is_busy:
+                turn = Turn(
+                    2 * number + int(trial.missing_left), feature, draw_threshold(team, table, feature, rows, trial)
+                )
+                if team.rank == 0:
+                    trial.threshold = turn.threshold
+            first_key, extent = list_keys(team, table, turn, seen, keys)
+            bins, count = bins_for(team, n_bins, first_key, extent), len(seen)
+            if n_bins:
+                tally(team, bins, node, rules, seen, keys)
+                floor = max(
+                    floor,
+                    greatest(whole_block(), _best_edge(team, table, turn, node, rules, bins)) - node.summary.margin,
+                )
+                if bins.shift or (table.columns[feature].has_near and not is_random(turn)):
+                    count = keep_rows(team, bins, node, rules, floor, keys, entries)
+                else:
+                    count, best = 0, _judge_edges(team, turn, node, rules, bins, floor, scratch.sums, best)
+            else:
+                for position in share_of(team, count):
+                    entries[position] = (keys[position] - first_key) << POSITION_BITS | position
+            if count:
+                run = keys[:count] if sort(team, entries[:count], keys[:count], extent) else entries[:count]
+                best = _judge_rows(team, table, turn, node, rules, rows, bins, run, scratch.sums, best)
+            meet(team)
+    _elect(best, len(rows), found)
 
 
 @device
-def _order_rows(
-    team: Team, table: Table, feature: int, rules: Record, rows: Array, trial: Record, entries: Array, spare: Array
-) -> tuple[bool, int]:
-    """Return whether they are in `spare`, and how many at their end are missing. A random split has two keys."""
-    column, keys, n_missing = table.columns[feature], table.keys[feature], 0
-    is_presorted = len(rows) == len(keys) and not rules.random_splits
-    threshold = _random_threshold(team, table, feature, rows, trial) if rules.random_splits else 0.0
-    for i in share_of(team, len(rows)):
-        row = table.order[feature, i] if is_presorted else rows[i]
-        if rules.random_splits:
-            key = int(not goes_left(value_of(table, feature, row), threshold, trial.missing_left))
-        else:
-            key = int(keys[row])
-            n_missing += int(key == column.missing)
-        entries[i] = key << ROW_BITS | int(row)
-    if column.has_missing:
-        n_missing = int(total(team, n_missing))
-    if is_presorted:
-        meet(team)
-        return False, n_missing
-    n_bits = int(column.n_bits) - (int(column.n_bits) - 1) * int(rules.random_splits)  # 1 for those, with no branch
-    return sort(team, entries, spare, n_bits), n_missing
+def _best_edge(team: Team, table: Table, turn: Turn, node: Node, rules: Record, bins: Bins) -> float:
+    """The most that this thread finds a cut between bins to gain, of those that are sure not to part near values."""
+    gain, may_be_near = -np.inf, table.columns[turn.feature].has_near and not is_random(turn)
+    for column in range(1 + team.rank, bins.count, team.size):
+        key = bins.first_key + (column << bins.shift) - n_keys_first(turn)
+        if not (may_be_near and table.follows_closely[turn.feature, key]):
+            gain = max(gain, gain_before(node, rules, bins, column))
+    return gain
 
 
 @device
-def goes_left(value: float, threshold: float, missing_left: bool) -> bool:
-    return value <= threshold if value == value else missing_left
-
-
-@device
-def _random_threshold(team: Team, table: Table, feature: int, rows: Array, trial: Record) -> float:
-    low, high = np.inf, -np.inf
-    for i in share_of(team, len(rows)):
-        value = value_of(table, feature, rows[i])
-        if value == value:
-            low, high = min(low, value), max(high, value)
-    low, high = least(team, low), greatest(team, high)
-    threshold = (high - low) * trial.position / RANDOM_MAX + low
-    threshold = low if threshold == high else threshold
-    if team.rank == 0:
-        trial.threshold = threshold
-    return threshold
-
-
-class _Run(NamedTuple):
-    entries: Array
-    n_rotated: int  # that are read first, though they lie last
-    turn: int
-
-
-@device
-def _entry(run: _Run, place: int) -> int:
-    return run.entries[place - run.n_rotated + (len(run.entries) if place < run.n_rotated else 0)]
-
-
-@device
-def _judge(
-    team: Team, table: Table, feature: int, node: Node, rules: Record, run: _Run, sums: Array, best: Split
+def _judge_edges(
+    team: Team, turn: Turn, node: Node, rules: Record, bins: Bins, floor: float, sums: Array, best: Split
 ) -> Split:
-    left, right, channels = sums[0, :, thread()], sums[1, :, thread()], node.channels[: node.summary.n_tallied]
-    size, column = count_parts(len(run.entries), team.size), table.columns[feature]
-    start, stop = team.rank * size, min((team.rank + 1) * size, len(run.entries) - 1)
+    """Where a bin is one key, there are no other cuts."""
+    for column in share_of(team, bins.count - 1):
+        if not is_empty(bins, column) and not gain_before(node, rules, bins, column + 1) < floor:
+            for channel in node.channels[: node.summary.n_tallied]:
+                sums[0, channel, thread()] = sum_at(bins, channel, column + 1)
+            best = _better(turn, node, rules, bins.first_key + column, sums, best)
+    return best
+
+
+@device
+def _judge_rows(
+    team: Team,
+    table: Table,
+    turn: Turn,
+    node: Node,
+    rules: Record,
+    rows: Array,
+    bins: Bins,
+    entries: Array,
+    sums: Array,
+    best: Split,
+) -> Split:
+    left, channels = sums[0, :, thread()], node.channels[: node.summary.n_tallied]
+    size, column, last_bin = count_parts(len(entries), team.size), table.columns[turn.feature], -1
+    start, stop = team.rank * size, min((team.rank + 1) * size, len(entries) - 1)
     for channel in channels:
         left[channel] = 0.0
     for place in range(start, stop):
-        add_row(node, rules, _entry(run, place) & ROW_MASK, left)
+        add_row(node, rules, rows, entries[place] & POSITION_MASK, left)
     for channel in channels:
         left[channel] = running_total(team, left[channel])[0]
     for place in range(start, stop):
-        entry, following = _entry(run, place), _entry(run, place + 1)
-        row, next_row = entry & ROW_MASK, following & ROW_MASK
-        add_row(node, rules, row, left)
-        if entry >> ROW_BITS >= following >> ROW_BITS or not _is_allowed(node, rules, left):
+        entry, following = entries[place], entries[place + 1]
+        rise, position = entry >> POSITION_BITS, entry & POSITION_MASK
+        add_row(node, rules, rows, position, left)
+        if bins.count and rise >> bins.shift != last_bin:  # the rows of the bins that were passed over
+            for channel in channels:
+                before = sum_at(bins, channel, last_bin) if last_bin >= 0 else 0.0
+                left[channel] += sum_at(bins, channel, rise >> bins.shift) - before
+            last_bin = rise >> bins.shift
+        key, next_key = bins.first_key + rise, bins.first_key + (following >> POSITION_BITS)
+        if key == next_key:
             continue
-        may_be_near = column.has_near and not rules.random_splits
-        if may_be_near and are_near(column, value_of(table, feature, row), value_of(table, feature, next_row)):
-            continue
-        for channel in channels:
-            right[channel] = node.totals[channel] - left[channel]
-        merit, fall = _settle(node, rules.criterion, left, right)
-        if merit > best.merit:
-            best = Split(merit, fall, left[WEIGHT], run.turn, place + 1, row, next_row)
+        if (
+            column.has_near
+            and not is_random(turn)
+            and table.follows_closely[turn.feature, next_key - n_keys_first(turn)]
+        ):
+            low = value_of(table, turn.feature, rows[position])
+            if are_near(column, low, value_of(table, turn.feature, rows[following & POSITION_MASK])):
+                continue
+        best = _better(turn, node, rules, key, sums, best)
     return best
+
+
+@device
+def _better(turn: Turn, node: Node, rules: Record, last_key: int, sums: Array, best: Split) -> Split:
+    """Of the best so far, and the cut whose left side is in `sums`. Only an even turn parts off the missing values."""
+    left, right = sums[0, :, thread()], sums[1, :, thread()]
+    if last_key < n_keys_first(turn) or not _is_allowed(node, rules, left):
+        return best
+    for channel in node.channels[: node.summary.n_tallied]:
+        right[channel] = node.totals[channel] - left[channel]
+    merit, fall = _settle(node, rules.criterion, left, right)
+    return Split(merit, fall, left[WEIGHT], turn.number, int(left[COUNT]), last_key) if merit > best.merit else best
 
 
 @device
@@ -183,11 +204,10 @@ def _lesser_side(node: Node, left: Array, channel: int) -> float:
 
 
 @device
-def _elect(best: Split, found: Record) -> None:
+def _elect(best: Split, n_rows: int, found: Record) -> None:
     block = whole_block()
     is_ahead = best.merit == greatest(block, best.merit)
-    is_ahead = least(block, best.turn if is_ahead else np.inf) == best.turn and is_ahead
-    is_ahead = least(block, best.n_left if is_ahead else np.inf) == best.n_left and is_ahead
-    if is_ahead and (best.turn >= 0 or thread() == 0):
-        found.merit, found.fall, found.left_weight, found.turn, found.n_left, found.last_left, found.first_right = best
+    place = float(best.turn * n_rows + best.n_left) if is_ahead else np.inf
+    if least(block, place) == place and (best.turn >= 0 or thread() == 0):
+        found.merit, found.fall, found.left_weight, found.turn, found.n_left, found.last_key = best
     barrier()

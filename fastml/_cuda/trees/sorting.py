@@ -1,4 +1,4 @@
-"""A team sorts a node's *entries*, each a key above a row in one int64."""
+"""A team sorts a node's *entries*, each a key above a position in one int64."""
 
 import numpy as np
 
@@ -16,18 +16,18 @@ from fastml._cuda.language import (
 )
 from fastml._cuda.teams import Team, meet, running_total, share_of
 
-ROW_BITS = 32
-ROW_MASK = (1 << ROW_BITS) - 1
+POSITION_BITS = 32
+POSITION_MASK = (1 << POSITION_BITS) - 1
 _N_DIGITS, _DIGIT_BITS = THREADS, THREADS.bit_length() - 1
 _COUNTERS = WARPS, _N_DIGITS
-_FEW_ENTRIES = 2 * WARP
+FEW_ENTRIES = 2 * WARP
 
 
 @device
-def sort(team: Team, entries: Array, spare: Array, n_bits: int) -> bool:
-    """By keys of this many bits. Say whether they have ended up in `spare`."""
+def sort(team: Team, entries: Array, spare: Array, last_key: int) -> bool:
+    """Say whether they have ended up in `spare`."""
     meet(team)
-    if len(entries) <= _FEW_ENTRIES:
+    if len(entries) <= FEW_ENTRIES:
         for i in share_of(team, len(entries)):
             n_smaller = 0
             for other in entries:
@@ -35,10 +35,10 @@ def sort(team: Team, entries: Array, spare: Array, n_bits: int) -> bool:
             spare[n_smaller] = entries[i]
         meet(team)
         return True
-    is_in_spare = False
-    for shift in range(ROW_BITS, ROW_BITS + n_bits, _DIGIT_BITS):
+    is_in_spare, shift = False, POSITION_BITS
+    while last_key:
         _sort_by_digit(team, spare if is_in_spare else entries, entries if is_in_spare else spare, shift)
-        is_in_spare = not is_in_spare
+        is_in_spare, shift, last_key = not is_in_spare, shift + _DIGIT_BITS, last_key >> _DIGIT_BITS
     return is_in_spare
 
 

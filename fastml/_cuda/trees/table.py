@@ -18,7 +18,6 @@ _SORT_BYTES = 80  # for each value, while its column is ranked
 COLUMN = np.dtype(
     [
         ("missing", np.int32),  # the key of a missing value
-        ("n_bits", np.int32),  # of a key
         ("has_missing", np.bool_),
         ("has_near", np.bool_),  # two of its values are too near to be parted
         ("precise", np.bool_),
@@ -34,7 +33,8 @@ class Table(NamedTuple):
     X: Array
     columns: Array
     keys: Array  # [feature, row]
-    order: Array  # [feature, place]: the rows by key, so that a root needs no sort
+    follows_closely: Array  # [feature, key]: whether its value is near the one before
+    has_missing: int
 
     def precise_features(self) -> np.ndarray:
         return self.columns.read()["precise"]
@@ -50,42 +50,38 @@ def value_of(table: Table, feature: int, row: int) -> float:
 
 def prepare(X: Matrix, random_splits: bool) -> Table:
     n_rows, n_features = X.shape
-    require(n_rows * (upload_bytes(X) + 8 * n_features + _SORT_BYTES), "A tree on these rows")
-    keys, order = xp.empty((2, n_features, n_rows), np.int32)
-    made = Table(upload(X), Records.zeros((n_features,), COLUMN), keys, order)
+    require(n_rows * (upload_bytes(X) + 5 * n_features + _SORT_BYTES), "A tree on these rows")
+    keys, follows_closely = xp.empty((n_features, n_rows), np.int32), xp.zeros((n_features, n_rows), np.bool_)
+    made = Table(upload(X), Records.zeros((n_features,), COLUMN), keys, follows_closely, has_missing=0)
     for span in batches(n_features, _SORT_BYTES * n_rows, "One feature"):
         values = upload(made.X[:, span].T)
-        order[span] = xp.argsort(xp.where(xp.isnan(values), np.inf, values), axis=1)
-        _rank(len(values), made, span.start, xp.empty(values.shape))
-    return made
+        orders = xp.argsort(xp.where(xp.isnan(values), np.inf, values), axis=1)
+        _rank(len(values), made, span.start, upload(orders), xp.empty(values.shape))
+    return made._replace(has_missing=int(made.columns.read()["has_missing"].any()))
 
 
 @Kernel
-def _rank(table: Table, first: int, scratch: Array) -> None:
+def _rank(table: Table, first: int, orders: Array, scratch: Array) -> None:
     """A block to a column. It ranks the values as they are given and then, unless they are precise, as float32."""
     for job in own_jobs(len(scratch)):
         column = table.columns[first + job]
-        count, has_near = _rank_column(table, first + job, column, True, scratch[job])
+        count, has_near = _rank_column(table, first + job, orders[job], column, True, scratch[job])
         if has_near and thread() == 0:
             column.precise = _is_coarse(scratch[job], count)
         barrier()
         if has_near:
-            count, has_near = _rank_column(table, first + job, column, False, scratch[job])
+            count, has_near = _rank_column(table, first + job, orders[job], column, False, scratch[job])
         if thread() == 0:
-            last = table.order[first + job, len(table.X) - 1]
-            column.missing, column.has_near, column.has_missing = (
-                count,
-                has_near,
-                table.keys[first + job, last] == count,
-            )
-            while table.keys[first + job, last] >> column.n_bits:
-                column.n_bits += 1
+            column.missing, column.has_near = count, has_near
+            column.has_missing = table.keys[first + job, orders[job, len(table.X) - 1]] == count
 
 
 @device
-def _rank_column(table: Table, feature: int, column: Record, as_given: bool, distinct: Array) -> tuple[int, bool]:
+def _rank_column(
+    table: Table, feature: int, order: Array, column: Record, as_given: bool, distinct: Array
+) -> tuple[int, bool]:
     """Return the number of distinct values, and whether any two of them are near."""
-    block, order, count, has_near = whole_block(), table.order[feature], 0, 0.0
+    block, count, has_near = whole_block(), 0, 0.0
     for start in range(0, len(order), THREADS):
         place = min(start + thread(), len(order) - 1)
         value, before = (
@@ -95,11 +91,11 @@ def _rank_column(table: Table, feature: int, column: Record, as_given: bool, dis
         if not as_given:
             value, before = as_seen(column, value), as_seen(column, before)
         is_new = place == start + thread() and value == value and (place == 0 or value != before)
-        if is_new and place and are_near(column, before, value):
-            has_near = 1.0
+        is_near = is_new and place > 0 and are_near(column, before, value)
+        has_near = 1.0 if is_near else has_near
         n_before, n_new = running_total(block, 1.0 if is_new else 0.0)
         if is_new:
-            distinct[count + int(n_before)] = value
+            distinct[count + int(n_before)], table.follows_closely[feature, count + int(n_before)] = value, is_near
         if place == start + thread():
             table.keys[feature, order[place]] = count + int(n_before) - int(value == value and not is_new)
         count += int(n_new)

@@ -4,6 +4,7 @@ Like CuPy's, its arrays neither mix with NumPy's nor turn into them unasked, and
 counts the memory in use and the bytes that cross, and fills new memory with rubbish.
 """
 
+import contextlib
 import operator
 import weakref
 from types import SimpleNamespace
@@ -63,8 +64,12 @@ def _on_device(function):
     return call
 
 
+class _Device(contextlib.nullcontext):
+    id, compute_capability = 0, "90"
+
+
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
-    device, __hash__ = SimpleNamespace(id=0), None
+    device, __hash__ = _Device(), None
 
     def __init__(self, values):
         self._values = np.asarray(values)
@@ -79,11 +84,13 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
     __cuda_array_interface__ = property(lambda self: self._values.__array_interface__)
 
-    def get(self):
+    def get(self, stream=None, out=None):
         traffic.fetched.append(self.shape)
-        return np.array(self._values, order="C")
+        out = np.empty(self.shape, self.dtype) if out is None else out
+        out[...] = self._values
+        return out
 
-    def set(self, values):
+    def set(self, values, stream=None):
         assert (values.shape, values.dtype) == (self.shape, self.dtype)
         traffic.sent.append(self.shape)
         self._values[...] = values
@@ -160,10 +167,12 @@ def get_default_memory_pool():
     return SimpleNamespace(get_limit=lambda: 0, free_bytes=lambda: 0, used_bytes=lambda: traffic.in_use)
 
 
+_stream = SimpleNamespace(synchronize=lambda: None, record=lambda: _stream)
 cuda = SimpleNamespace(
     Module=_machine.Module,
-    Device=lambda: SimpleNamespace(compute_capability="90"),
-    get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None),
+    Device=_Device,
+    alloc_pinned_memory=bytearray,
+    get_current_stream=lambda: _stream,
     memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
     runtime=SimpleNamespace(
         getDevice=lambda: 0,

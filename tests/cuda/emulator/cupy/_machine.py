@@ -22,11 +22,11 @@ from numba.cuda.cudadrv import nvvm
 from fastml._runtime.cache import writable_folder
 
 _CHECK = re.compile(r'^ *call void @"check_index".*$', re.MULTILINE)
-_MEETING = re.compile(r"^.*call .*@nvvm_(bar|shfl|vote|match).*$", re.MULTILINE)
+_MEETING = re.compile(r"^.*call .*@nvvm_(bar|shfl|vote|match|mma).*$", re.MULTILINE)
 _compile_ir, _compile_cuda = nvvm.compile_ir, compiler.compile_cuda
 _one_launch = threading.Lock()
 
-# NVVM's operations that give two results, and a check that LLVM can see through.
+# NVVM's operations that give several results, and a check that LLVM can see through.
 _IN_LLVM = """
 declare void @stray_index(i64, i64) noreturn cold
 
@@ -56,6 +56,16 @@ define {i32, i1} @nvvm_vote_sync(i32 %mask, i32 %is_any, i1 %own) {
   %any = or i1 %own, %differ
   %pair = insertvalue {i32, i1} {i32 0, i1 0}, i1 %any, 1
   ret {i32, i1} %pair
+}
+
+declare ptr @multiply_add(i32, i32, i32, i32, i32, i32, float, float, float, float)
+
+define {float, float, float, float} @nvvm_mma(
+    i32 %a0, i32 %a1, i32 %a2, i32 %a3, i32 %b0, i32 %b1, float %c0, float %c1, float %c2, float %c3) {
+  %place = call ptr @multiply_add(
+    i32 %a0, i32 %a1, i32 %a2, i32 %a3, i32 %b0, i32 %b1, float %c0, float %c1, float %c2, float %c3)
+  %sums = load {float, float, float, float}, ptr %place
+  ret {float, float, float, float} %sums
 }
 """
 
@@ -97,6 +107,8 @@ def _for_host(text):
     text = re.sub(r'^declare i32 @"llvm.nvvm.read.ptx.sreg.*', r"\g<0> readnone willreturn nounwind", text, flags=re.M)
     text = re.sub(r"llvm\.nvvm\.[\w.]+", lambda name: name[0][5:].replace(".", "_"), text)
     text = re.sub(r"(addrspace\(3\) global .*), align", r'\1, section "shared", align', text)
+    text, n_products = re.subn(r'asm sideeffect "mma\.sync[^"]*", "[^"]*"\s*', "@nvvm_mma", text)
+    text += f"\ndeclare {{float, float, float, float}} @nvvm_mma({'i32, ' * 6}float{', float' * 3})" * bool(n_products)
     return binding.parse_assembly(text.replace('@"__nv_', '@"'))
 
 

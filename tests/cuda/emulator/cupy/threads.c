@@ -4,6 +4,7 @@
  * missing barrier gives a wrong answer here, as it may on a GPU. The including file defines `call`.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,6 +122,29 @@ int nvvm_match_any_sync_i32(int mask, int value) {
     uint32_t same = 0;
     for (int lane = 0; lane < WARP; lane++) same |= (uint32_t)((int)lanes[lane] == value) << lane;
     return same;
+}
+
+static double half_of(uint32_t word, int half) {
+    return (union { uint32_t bits; float value; }){half ? word & 0xffff0000 : word << 16}.value;
+}
+
+/* The tensor cores' m16n8k16 in bfloat16. Like them, it rounds towards zero. */
+float *multiply_add(int a0, int a1, int a2, int a3, int b0, int b1, float c0, float c1, float c2, float c3) {
+    static int boards[2][MOST_THREADS][6];
+    static float sums[4];
+    int (*lanes)[6] = boards[threads[current].n_exchanges & 1] + current / WARP * WARP, lane = current % WARP;
+    memcpy(lanes[lane], (int[]){a0, a1, a2, a3, b0, b1}, sizeof *lanes);
+    exchange(0);
+    for (int cell = 0; cell < 4; cell++) {
+        double sum = (float[]){c0, c1, c2, c3}[cell];
+        for (int k = 0; k < 16; k++) {
+            int a = lanes[lane / 4 * 4 + k % 8 / 2][cell / 2 + k / 8 * 2];
+            int b = lanes[(lane % 4 * 2 + cell % 2) * 4 + k % 8 / 2][4 + k / 8];
+            sum += half_of(a, k % 2) * half_of(b, k % 2);
+        }
+        sums[cell] = fabs((float)sum) > fabs(sum) ? nextafterf(sum, 0) : sum;
+    }
+    return sums;
 }
 
 void stray_index(int64_t index, int64_t size) {
