@@ -61,10 +61,10 @@ def refuse_oversize(*matrices: Any) -> None:
                 raise ValueError(f"Found an array with {size:,} {what}, and fastml can index at most {limit:,}.")
 
 
-def is_plain(X: Any) -> bool:
-    """Whether scikit-learn's validation would surely hand `X` back as it is."""
+def is_plain(X: Any, below: float = math.inf) -> bool:
+    """Whether scikit-learn's validation would surely hand `X` back as it is, and its magnitudes lie below this."""
     is_matrix = type(X) in (np.ndarray, Resident, Spread) and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
-    return is_matrix and math.isfinite(largest_magnitude(X))
+    return is_matrix and largest_magnitude(X) < below
 
 
 def checked_for_fit(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:

@@ -16,6 +16,7 @@ from fastml._cpu.codes import fit_frame
 from fastml._cpu.detection import scanning
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
+from fastml._cpu.trees import bootstrap
 from fastml._runtime.cache import writable_folder
 from fastml._runtime.devices import device_for
 from fastml._runtime.tasks import team_address
@@ -48,6 +49,7 @@ def _compile(device: str, jobs: Iterator[tuple[str, Callable]]) -> None:
 
 def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "threads", team_address
+    yield "bootstrap samples", partial(bootstrap.count_draws, 0, 1, 1)
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     yield "trees and their ensembles", _grow_trees
     yield "support vector machines", _fit_svms

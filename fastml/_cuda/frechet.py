@@ -12,12 +12,12 @@ import numpy as np
 
 from fastml._arrays import Matrix, Resident
 from fastml._cpu.frechet import is_faithful, least_pivot, nearest_factor
-from fastml._cuda.language import Array, barrier, cuda, fma
+from fastml._cuda.language import AT_ONCE, THREADS, Array, barrier, cuda, fma, thread
 from fastml._cuda.launch import Kernel
 from fastml._cuda.memory import download, require, slabs, upload, xp
 from fastml._cuda.teams import last_greatest, share_of, whole_block
 
-_PIVOTS_PER_PANEL = 16
+_PIVOTS_PER_PANEL, _ROWS_AT_ONCE = 32, 8
 _NEGLIGIBLE = 2.0**-50  # a singular value, beside the root of the sum of their squares
 _USUAL_LEAST = 2.0**-25  # one that counts, likewise
 _MOST_SHORTFALL = 2.0**-30  # of the polar factor's squares. It can then be only in values under `_USUAL_LEAST`
@@ -58,26 +58,31 @@ def factor(upper: Matrix) -> Matrix:
 def _eliminate(rest: Array, pivots: Array, least: float, panel: Array, rank: Array) -> None:
     """`pivots` is the diagonal of what remains, with -inf for the features that are done."""
     block, factors = whole_block(), cuda.shared.array(_PIVOTS_PER_PANEL, np.float64)
+    entries, largest, chosen = cuda.local.array(AT_ONCE, np.float64), -np.inf, 0
+    for feature in share_of(block, len(pivots)):
+        largest, chosen = max(largest, pivots[feature]), feature if pivots[feature] > largest else chosen
     for step in range(len(panel)):
-        largest, chosen = -np.inf, 0
-        for feature in share_of(block, len(pivots)):
-            if pivots[feature] > largest:
-                largest, chosen = pivots[feature], feature
-        largest, chosen = last_greatest(block, largest, chosen)
-        if not largest > least:
+        pivot, leader = last_greatest(block, largest, chosen)
+        if not pivot > least:
             return
         for earlier in share_of(block, _PIVOTS_PER_PANEL):
-            factors[earlier] = -panel[earlier, chosen] if earlier < step else 0.0
+            factors[earlier] = -panel[earlier, leader] if earlier < step else 0.0
         barrier()
-        root = math.sqrt(largest)
-        for feature in share_of(block, len(pivots)):
-            entry = rest[chosen, feature]
-            for earlier in range(_PIVOTS_PER_PANEL):  # a fixed count lets the loads overlap
-                entry = fma(factors[earlier], panel[min(earlier, step), feature], entry)
-            entry = (largest if feature == chosen else entry) / root
-            if pivots[feature] > -np.inf:
-                panel[step, feature] = entry
-                pivots[feature] = -np.inf if feature == chosen else pivots[feature] - entry * entry
+        root, largest, last = math.sqrt(pivot), -np.inf, len(pivots) - 1
+        for start in range(thread(), len(pivots), AT_ONCE * THREADS):
+            for k in range(AT_ONCE):
+                entries[k] = rest[leader, min(start + k * THREADS, last)]
+            for first in range(0, step, _ROWS_AT_ONCE):
+                for later in range(_ROWS_AT_ONCE):
+                    earlier, row = first + later, panel[min(first + later, step - 1)]
+                    for k in range(AT_ONCE):
+                        entries[k] = fma(factors[earlier], row[min(start + k * THREADS, last)], entries[k])
+            for k in range(AT_ONCE):
+                feature = start + k * THREADS
+                if feature <= last and pivots[feature] > -np.inf:
+                    panel[step, feature] = entry = root if feature == leader else entries[k] / root
+                    pivots[feature] = remainder = -np.inf if feature == leader else pivots[feature] - entry * entry
+                    largest, chosen = max(largest, remainder), feature if remainder > largest else chosen
         if block.rank == 0:
             rank[0] += 1
         barrier()

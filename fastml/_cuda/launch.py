@@ -74,7 +74,7 @@ class Kernel:
         from numba.cuda.cudadrv import nvvm
         from numba.cuda.np import arrayobj
 
-        # Counting negative indices from the end takes a tenth of a tree's time. The lock keeps this from others' kernels.
+        # Counting negative indices from the end takes a tenth of a tree's time. The lock spares others' kernels.
         with global_compiler_lock, mock.patch.object(arrayobj, "fix_integer_index", _widened_index):
             compiled = compiler.compile_cuda(self.body, types.void, signature, cc=divmod(int(capability), 10))
         entry = compiled.library.get_function(compiled.fndesc.llvm_func_name)

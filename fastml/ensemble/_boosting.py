@@ -55,7 +55,7 @@ class _R2:
         self._loss, self._y = model.loss, self._hold(training.y[0])
 
     def losses(self, tree: Any, weights: np.ndarray, generator: np.random.RandomState) -> np.ndarray:
-        counts = draw_counts(generator, len(weights), len(weights), weights)
+        counts = draw_counts(generator, len(weights), weights)
         self._training.grow([Plan(tree, counts, weights_are_copies=True)])
         errors = abs(self._hold(tree.tree_.value[:, 0, 0].take(self._replay.leaves(tree))) - self._y) * (weights > 0)
         errors /= float(errors.max()) or 1

@@ -13,7 +13,7 @@ from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, check_sample_weight
 from fastml.ensemble import _out_of_bag
-from fastml.ensemble._members import draw_counts, forget_grove, grow_together, seeds_to_add
+from fastml.ensemble._members import draw_counts, draw_even_counts, forget_grove, grow_together, seeds_to_add
 from fastml.tree._estimators import OWN_CLASS
 from fastml.tree._growing import Plan, Training, seeded
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
@@ -83,7 +83,9 @@ def _grow(
     def bag_of(seed: int) -> np.ndarray:
         if n_draws is None:
             return np.ones(n_rows) if weights is None else weights
-        return draw_counts(seeded(seed), n_rows, n_draws, chances)
+        if chances is None:
+            return draw_even_counts(seed, n_rows, n_draws)
+        return draw_counts(seeded(seed), n_draws, chances)
 
     def plan(seed: int) -> Plan:
         bag = bag_of(seed)

@@ -68,7 +68,9 @@ class FeatureStatistics:
     @takes_gpu_arrays
     def update(self, features: Any) -> Self:
         """Add a batch, as [row, feature]."""
-        X = _checked_features(features, fewest_rows=0)
+        return self._add(_checked_features(features, fewest_rows=0))
+
+    def _add(self, X: Matrix) -> Self:
         before = self._make_ready_for(X.shape[1])
         if len(X):
             mean, after = column_means(X), before + len(X)
@@ -198,7 +200,7 @@ def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
         origin = mean + (side[divisor] - mean) / (math.sqrt(len(side)) + 1)
         factor = transformed(side, lambda rows: (rows[:-1] - beside(rows, origin)).T.copy())
         return _Gaussian(mean, factor, divisor, _sum_of_squares(factor) / divisor)
-    statistics = side if isinstance(side, FeatureStatistics) else FeatureStatistics().update(side)
+    statistics = side if isinstance(side, FeatureStatistics) else FeatureStatistics()._add(side)
     statistics._require_rows(2)
     scatter, squares = (
         np.asarray(statistics._scatter) if device != "cuda" else statistics._scatter,
@@ -221,6 +223,8 @@ def _checked_features(features: Any, fewest_rows: int) -> Matrix:
         raise TypeError("Expected a matrix of features, not a path. For saved statistics, use FeatureStatistics.load.")
     features = spread(features)
     refuse_oversize(features)
+    if is_plain(features, below=_LARGEST_FEATURE) and len(features) >= fewest_rows:
+        return as_floats(features)
     if isinstance(features, Elsewhere):
         refuse_unless_finite(features, "features")
     if not (is_plain(features) and len(features) >= fewest_rows):

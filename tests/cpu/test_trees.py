@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from fastml import _sklearn
 from fastml._backends import DamagedTreeError
 from fastml._cpu import trees
+from fastml._cpu.trees import bootstrap
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 from tests import reference
 from tests.trees.cases import pick, problem
@@ -71,3 +72,10 @@ def test_neither_walk_follows_a_wild_pointer(grown, n_rows, field, value):
     getattr(structures[1], field)[structures[1].children_left > 0] = value
     with pytest.raises(DamagedTreeError):
         walker_of(structures).leaves(X[:n_rows])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2**31 - 2])
+@pytest.mark.parametrize(("n_rows", "n_draws"), [(1, 5), (1024, 624), (1025, 5000), (95_000, 1), (70_001, 200_000)])
+def test_a_bootstrap_sample_is_numpys(seed, n_rows, n_draws):
+    draws = np.random.RandomState(seed).randint(0, n_rows, n_draws, dtype=np.int32)
+    np.testing.assert_array_equal(bootstrap.count_draws(seed, n_rows, n_draws), np.bincount(draws, minlength=n_rows))

@@ -43,10 +43,10 @@ class Totals:
         _sum_clusters.over(n_clusters * width, pieces, starts, size, self._sums)
 
     def means(self) -> tuple[np.ndarray, np.ndarray]:
-        means = xp.empty(self._sums.high.shape)
-        _divide.over(means.size, self._sums, means)
-        found = download(means)
-        return found[:, :-1].copy(), found[:, -1].copy()
+        n_clusters, width = self._sums.high.shape
+        means, masses = xp.empty((n_clusters, width - 1)), xp.empty(n_clusters)
+        _divide.over(means.size, self._sums, means, masses)
+        return download(means), download(masses)
 
 
 @Kernel
@@ -81,11 +81,12 @@ def _sum_clusters(pieces: _Sums, starts: Array, size: int, sums: _Sums) -> None:
 
 
 @Kernel
-def _divide(sums: _Sums, means: Array) -> None:
-    last = means.shape[1] - 1
+def _divide(sums: _Sums, means: Array, masses: Array) -> None:
+    last = means.shape[1]
     for item in own_items(means.size):
-        cluster, feature = divmod(item, last + 1)
+        cluster, feature = divmod(item, last)
         high, low = sums.high[cluster], sums.low[cluster]
-        weight = high[last] + low[last]
-        is_mean = feature < last and weight != 0
-        means[cluster, feature] = _quotient(high[feature], low[feature], high[last], low[last]) if is_mean else weight
+        mass = high[last] + low[last]
+        means[cluster, feature] = _quotient(high[feature], low[feature], high[last], low[last]) if mass else 0.0
+        if not feature:
+            masses[cluster] = mass

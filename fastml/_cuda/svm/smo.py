@@ -17,7 +17,7 @@ _least_curvature, _move_alone = borrow(smo.least_curvature), borrow(smo.move_pai
 
 @device
 def _within(bench: Bench, start: int, k: int) -> int:
-    """A thread's k-th variable from this one. Past the end it takes the same again, so that no load waits on a branch."""
+    """A thread's k-th variable from this one. Past the end it takes this one again, so that loads need no branch."""
     return start + k * THREADS if start + k * THREADS < len(bench.residuals) else start
 
 
