@@ -86,6 +86,8 @@ class KMeans(Protocol):
 
 
 LEAF, UNDEFINED = -1, -2  # as a node's child, and as a leaf's feature and threshold
+NUMERIC, LISTED, HASHED = range(3)  # kinds of split: by a threshold, a list of categories, or their hashes
+MOST_LISTED, MOST_HASHED = 256, 2**24  # categories in a feature
 
 
 class DamagedTreeError(ValueError):
@@ -188,6 +190,19 @@ class Trees(Protocol):
 
     def reweight(self, weights: Any, powers: Any, rate: float) -> None:
         """`weights *= exp(rate * powers)`, for held arrays of float64 or boolean powers."""
+
+
+class CategoricalTrees(Protocol):
+    """What differs from the CPU's `Trees` where some columns hold codes: every whole number below a count, and NaN."""
+
+    def prepare(self, X: np.ndarray, random_splits: bool, is_categorical: np.ndarray) -> Table: ...
+
+    def grower(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> Grower:
+        """Unless splits are random, `y` is one output of at most two classes. Weights must not be copies."""
+
+    def walker(
+        self, nodes: Sequence[np.ndarray], values: Sequence[np.ndarray], columns: Sequence[np.ndarray]
+    ) -> Walker: ...
 
 
 LINEAR, POLYNOMIAL, RBF, SIGMOID, PRECOMPUTED = range(5)
@@ -317,6 +332,10 @@ def kmeans(device: str) -> KMeans:
 
 def trees(device: str) -> Trees:
     return import_module(f"fastml._{device}.trees")
+
+
+def categorical_trees() -> CategoricalTrees:
+    return import_module("fastml._cpu.trees.categorical")
 
 
 def svm(device: str) -> Svm:

@@ -17,6 +17,7 @@ from sklearn.neighbors._base import _get_weights as neighbor_weights
 from sklearn.tree._tree import NODE_DTYPE as NODE
 from sklearn.tree._tree import TREE_LEAF, Tree
 from sklearn.utils import _align_api_if_sparse as as_configured_sparse
+from sklearn.utils import _safe_indexing, validation
 from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
 from sklearn.utils._set_output import _get_output_config
@@ -25,7 +26,7 @@ from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as ref
 from sklearn.utils.metaestimators import _safe_split as split_rows
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
-from fastml._backends import DamagedTreeError
+from fastml._backends import HASHED, LISTED, NUMERIC, DamagedTreeError, GrownTree
 
 __all__ = [
     "NODE",
@@ -43,11 +44,11 @@ __all__ = [
     "split_rows",
 ]
 
-_HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
+HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
 _PADDING = NODE.itemsize - sum(NODE[name].itemsize for name in NODE.names)
 _PADDED = np.dtype([("fields", f"V{NODE.itemsize - _PADDING}"), ("padding", f"V{_PADDING}")])
 VERSION_STAMP = {"_sklearn_version": __version__}  # a stock class warns of a state that lacks it
-DRAWS_MISSING_SIDE_FIRST = _HAS_CATEGORIES  # the same release reordered a random split's draws
+DRAWS_MISSING_SIDE_FIRST = HAS_CATEGORIES  # the same release reordered a random split's draws
 
 
 def validates_like(original: Callable) -> Callable:
@@ -110,24 +111,70 @@ def validate_parameters(estimator: Any) -> None:
         estimator._validate_params()
 
 
-def store_tree(estimator: Any, n_classes: np.ndarray, nodes: np.ndarray, values: np.ndarray, depth: int) -> None:
-    """Copy the arrays into a new `tree_`."""
+def store_tree(estimator: Any, n_classes: np.ndarray, grown: GrownTree, counts: np.ndarray | None) -> None:
+    """Copy the arrays into a new `tree_`. `counts` are from `category_counts`."""
+    nodes, values, depth = grown
     arguments = [estimator.n_features_in_, n_classes, len(n_classes)]
-    if _HAS_CATEGORIES:
+    if counts is not None:
+        arguments.append(counts)
+        _store_subsets(estimator, nodes, counts)
+    elif HAS_CATEGORIES:
         arguments.append(np.full(estimator.n_features_in_, -1, np.intp))
-        nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, -1, 0)
+        nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, TREE_LEAF, NUMERIC)
         nodes["left_cat_bitset"] = 0
+        store_no_categories(estimator)
     nodes.view(_PADDED)["padding"] = bytes(_PADDING)  # or a pickle would hold whatever was in that memory
     structure = Tree(*arguments)
     structure.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     estimator.tree_ = structure
-    _store_no_categories(estimator)
 
 
-def _store_no_categories(estimator: Any) -> None:
-    if _HAS_CATEGORIES:
+def _store_subsets(tree: Any, nodes: np.ndarray, counts: np.ndarray) -> None:
+    kinds = np.where(counts < 0, NUMERIC, HASHED if tree.splitter == "random" else LISTED)
+    nodes["split_kind"] = np.where(
+        nodes["left_child"] == TREE_LEAF, TREE_LEAF, kinds.take(nodes["feature"], mode="clip")
+    )
+    nodes["left_cat_bitset"][nodes["split_kind"] <= NUMERIC] = 0
+    tree.is_categorical_, tree._categorical_counts = counts >= 0, counts
+    if not has_category_encoder(tree):  # it is a forest's member
+        tree._categorical_encoder = tree._preprocessor = None
+
+
+def store_no_categories(estimator: Any) -> None:
+    if HAS_CATEGORIES:
         estimator.is_categorical_ = estimator._categorical_counts = None
         estimator._categorical_encoder = estimator._preprocessor = None
+
+
+def categorical_mask(estimator: Any, X: Any) -> np.ndarray | None:
+    """The columns that `categorical_features` names, if there are any."""
+    setting = getattr(estimator, "categorical_features", None) if HAS_CATEGORIES else None
+    return None if setting is None else validation._check_categorical_features(X, setting)
+
+
+def learn_categories(estimator: Any, X: Any, mask: np.ndarray) -> np.ndarray:
+    """Fit the encoder of a tree or a forest. Return what `encode_categories` would."""
+    estimator.is_categorical_ = mask
+    return estimator._preprocess_X(X, reset=True)
+
+
+def encode_categories(estimator: Any, X: Any) -> np.ndarray:
+    """As float32. A category that is missing or unknown becomes NaN."""
+    return estimator._preprocess_X(X, reset=False)
+
+
+def has_category_encoder(estimator: Any) -> bool:
+    return getattr(estimator, "_preprocessor", None) is not None
+
+
+def category_counts(estimator: Any) -> np.ndarray | None:
+    """For each feature, with -1 for a numeric one, or `None` if all are."""
+    return estimator._categorical_counts if HAS_CATEGORIES else None
+
+
+def take_columns(X: Any, columns: np.ndarray) -> Any:
+    """Of an array, or of any library's data frame."""
+    return _safe_indexing(X, columns, axis=1)
 
 
 def arrays_of(structure: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +193,6 @@ def encode_forest_classes(forest: Any, y: np.ndarray, weights: np.ndarray | None
 def store_forest_sampling(forest: Any, n_rows: int, n_draws: int | None, weights: np.ndarray | None) -> None:
     """What `estimators_samples_` reads."""
     forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weights
-    _store_no_categories(forest)
 
 
 def store_bagging_sampling(model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastml import config_context, ensemble, metrics, stats, svm, tree
+from fastml import _sklearn, config_context, ensemble, metrics, stats, svm, tree
 from fastml._cli.timing import timed
 from fastml._cpu import kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
@@ -50,6 +50,8 @@ def _jobs() -> Iterator[tuple[str, Callable]]:
     yield "threads", team_address
     yield "unit rows for cosine", partial(passes.normalise, np.ones((1, 2)))
     yield "trees and their ensembles", _grow_trees
+    if _sklearn.HAS_CATEGORIES:
+        yield "trees with categorical features", _grow_categorical_trees
     yield "support vector machines", _fit_svms
     yield "C4.5", lambda: tree.C45Classifier().fit([["a"], ["b"]] * 9, [0, 1] * 9).predict([["a"]])
     yield "maximum likelihood", partial(stats.fit_distribution, [1, 2, 4])
@@ -71,6 +73,12 @@ def _grow_trees() -> None:
         model.decision_path(X), model.predict(X[:1])
     ensemble.AdaBoostClassifier(n_estimators=2).fit(X, ramp // 40)
     ensemble.AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, ramp)
+
+
+def _grow_categorical_trees() -> None:
+    ramp = np.arange(100.0)
+    for X in np.c_[ramp % 2, ramp], np.c_[ramp % 2, ramp + 1e12]:  # the second needs full precision
+        tree.DecisionTreeRegressor(categorical_features=[0]).fit(X, ramp).predict(X)
 
 
 def _fit_svms() -> None:

@@ -12,6 +12,7 @@ import functools
 import gc
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -57,6 +58,14 @@ def method(name: str) -> Callable[..., Any]:
         return getattr(owner, name)(*args)
 
     return _declare(call, lambda kinds: getattr(kinds[0].instance_class, name), forceinline=True)
+
+
+def variant(function: Function, **replacements: Any) -> Function:
+    """An undecorated copy, in which `replacements` stand in for global names. The original compiles none of them."""
+    assert replacements.keys() <= set(function.__code__.co_names), f"{function.__name__} does not use them all"
+    copy = FunctionType(function.__code__, function.__globals__ | replacements)
+    copy.__qualname__ = "_".join([function.__qualname__, "with", *replacements])  # its own entry in the cache
+    return copy  # type: ignore[return-value]
 
 
 def compile_entry(function: Callable, *, parallel: bool = False) -> Any:

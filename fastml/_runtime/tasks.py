@@ -42,7 +42,7 @@ class Task:
             drain(ticket, stop, team, n_threads, args)
 
         entry.__module__, entry.__qualname__ = body.__module__, f"{body.__qualname__}_entry"
-        self.entry = compile_entry(entry)
+        self.body, self.entry = body, compile_entry(entry)
 
     def __call__(self, n_chunks: int, *args: Any) -> None:
         if n_chunks == 1:

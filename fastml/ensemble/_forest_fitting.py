@@ -14,9 +14,10 @@ from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, check_sample_weight
 from fastml.ensemble import _out_of_bag
 from fastml.ensemble._members import draw_counts, forget_grove, grow_together, seeds_to_add
+from fastml.tree._categories import encoded_for_fit, is_categorical
 from fastml.tree._estimators import OWN_CLASS
 from fastml.tree._growing import Plan, Training, seeded
-from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
+from fastml.tree._inputs import NEGATIVE_WEIGHTS, reason_not_to_grow, regression_targets
 
 
 def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
@@ -31,12 +32,18 @@ def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         raise ValueError("Out of bag estimation only available if bootstrap=True")
     reason = reason_not_to_grow(forest, X) if type(forest.estimator) in OWN_CLASS else "its members are not plain trees"
     if not reason:
+        mask = _sklearn.categorical_mask(forest, X)
+        if mask is not None and forest.warm_start and getattr(forest, "estimators_", None):
+            raise ValueError(
+                "warm_start is not supported with categorical features. The trees so far would misread the new codes."
+            )
         kept, seeds = seeds_to_add(forest)
         with limited_to(forest.n_jobs):
-            rows, targets = checked_for_fit(forest, X, y, multi_output=True)
+            rows, targets = encoded_for_fit(forest, X, y, mask, multi_output=True)
             encoded, classes, weights = _targets_and_weights(forest, rows, targets, sample_weight)
             if weights is None or not weights.min() < 0:
-                training = Training(rows, encoded, classes, forest.estimator.splitter, len(seeds))
+                counts = _sklearn.category_counts(forest)
+                training = Training(rows, encoded, classes, forest.estimator.splitter, len(seeds), counts)
                 return _grow(forest, training, weights, kept, seeds, X=X, y=y)
     original_method(forest, "fit", reason or NEGATIVE_WEIGHTS)(X, y, sample_weight)
     forget_grove(forest)
@@ -78,6 +85,8 @@ def _grow(
     forest.estimator_ = forest.estimator
     own_class = OWN_CLASS[type(forest.estimator)]
     parameters = {name: getattr(forest, name) for name in forest.estimator_params}
+    if is_categorical(forest):  # the members see no names or dtypes
+        parameters["categorical_features"] = forest.is_categorical_
     to_balance = training.y if forest.bootstrap and forest.class_weight == "balanced_subsample" else None
 
     def bag_of(seed: int) -> np.ndarray:

@@ -23,7 +23,7 @@ def _answer(forest: Any, name: str, X: Any, work: Callable[[Any, _grove.Grove, n
     """`work(forest, grove, rows)`, or else scikit-learn's method of that name."""
     grove = grove_of(forest)
     if grove is None:
-        return fall_back(forest, name, "a member is not a plain tree on numeric features")(X)
+        return fall_back(forest, name, "a member is not a plain tree, or has its own categories")(X)
     if reason := grove.reason_to_fall_back(X):
         return fall_back(forest, name, reason)(X)
     with limited_to(forest.n_jobs):

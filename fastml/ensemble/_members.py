@@ -12,6 +12,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from fastml import _sklearn
 from fastml._arrays import beside
 from fastml._progress import Progress
 from fastml._runtime.fallback import original_method
@@ -19,7 +20,7 @@ from fastml._runtime.threads import map_in_threads
 from fastml._runtime.warning import warn
 from fastml.ensemble._spreading import count_cluster_threads, grow_on_cluster
 from fastml.tree._estimators import OWN_CLASS
-from fastml.tree._grove import Grove, checked_parents, is_categorical, precise_features
+from fastml.tree._grove import Grove, checked_parents, precise_features
 from fastml.tree._growing import SEED_LIMIT, Plan, Training
 from fastml.tree._inputs import reason_not_to_grow
 
@@ -40,7 +41,8 @@ def can_share_encoding(model: Any, prototype: Any, X: Any) -> bool:
     """Whether copies of `prototype` can be grown on one `Training`."""
     if type(prototype) not in OWN_CLASS or is_classifier(prototype) != is_classifier(model):
         return False
-    return reason_not_to_grow(prototype, X) is None
+    has_own_encoder = getattr(prototype, "categorical_features", None) is not None
+    return not has_own_encoder and reason_not_to_grow(prototype, X) is None
 
 
 def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
@@ -128,7 +130,7 @@ def forget_grove(model: Any) -> None:
 
 
 def grove_of(model: Any) -> Grove | None:
-    """`None` unless every member is a plain tree on numeric features. It is made anew if the members have changed."""
+    """`None` unless all are plain trees with no encoder of their own. It is made anew if the members have changed."""
     if not hasattr(model, "estimators_"):
         check_is_fitted(model, "estimators_")
     key, members = id(model), list(model.estimators_)
@@ -138,7 +140,7 @@ def grove_of(model: Any) -> Grove | None:
         structures = list(map(_structure, members))
         if known.structures == structures and known.sizes == list(map(_size, structures)):
             return known.grove
-    if not members or any(type(member) not in OWN_CLASS or is_categorical(member) for member in members):
+    if not members or any(type(member) not in OWN_CLASS or _sklearn.has_category_encoder(member) for member in members):
         return None
     grove = Grove(members, model.n_features_in_, features if len(features) else None)
     structures = list(map(_structure, members))

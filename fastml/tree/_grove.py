@@ -13,7 +13,8 @@ from fastml import _backends, _sklearn
 from fastml._arrays import Matrix, Resident, as_dtype, transformed, unwrapped
 from fastml._backends import DamagedTreeError, Walker
 from fastml._validation import SPARSE, is_sparse
-from fastml.tree._inputs import CATEGORICAL, checked_queries
+from fastml.tree._categories import encoded_queries, is_categorical
+from fastml.tree._inputs import checked_queries
 
 _MOST_DENSIFIED = 1 << 20
 MISMATCHED = "The trees differ in their number of classes or outputs, so they cannot be combined."
@@ -44,12 +45,14 @@ class Grove:
                 own[precise] = [n_features + self._precise.setdefault(c, len(self._precise)) for c in own[precise]]
         self.layout, self.value_shape = tuple(self._precise), values[0].shape[1:]
         self._trees, self._walkers = (nodes, values, columns), dict[str, Walker]()
+        self._has_categories = any(map(is_categorical, trees))
 
     def walker(self, X: Matrix) -> Walker:
         """Rows are walked where they live, as sending a forest to a GPU takes longer than most predictions."""
         device = "cuda" if isinstance(X, Resident) else "cpu"
         if device not in self._walkers:
-            self._walkers[device] = _backends.trees(device).walker(*self._trees)
+            backend = _backends.categorical_trees() if self._has_categories else _backends.trees(device)
+            self._walkers[device] = backend.walker(*self._trees)
         return self._walkers[device]
 
     def leaves(self, X: Matrix) -> np.ndarray:
@@ -68,12 +71,15 @@ class Grove:
         """Sparse rows are made dense if they are few, or if scikit-learn would round a precise column."""
         return SPARSE if is_sparse(X) and not self._precise and math.prod(X.shape) > _MOST_DENSIFIED else None
 
-    def queries(self, model: Any, X: Any, check_names: bool = True) -> np.ndarray:
+    def queries(self, model: Any, X: Any, check_input: bool = True) -> np.ndarray:
         """Check the user's rows, and place them."""
-        return self.place(checked_queries(model, _dense(X) if is_sparse(X) else X, check_names))
+        if is_categorical(model):
+            return self.place(encoded_queries(model, X, check_input, needs_precision=bool(self._precise)))
+        return self.place(checked_queries(model, _dense(X) if is_sparse(X) else X, check_input))
 
     def place(self, X: Matrix) -> Matrix:
         """`X` for the walker."""
+        X = np.asarray(X) if self._has_categories else X  # their kernels are the CPU's
         rounded, precise = as_dtype(X, np.float32), list(self._precise)
         if not precise:
             return rounded
@@ -105,16 +111,12 @@ def precise_features(tree: Any) -> np.ndarray | None:
     return getattr(tree, "_precise_features", None)
 
 
-def is_categorical(model: Any) -> bool:
-    return getattr(model, "is_categorical_", None) is not None
-
-
 def grove_of_one(tree: Any, X: Any) -> tuple[Grove, str | None]:
     """With the reason why scikit-learn must answer for these rows, if it must."""
     if not hasattr(tree, "tree_"):
         check_is_fitted(tree, "tree_")
     grove = Grove([tree], tree.n_features_in_)
-    if reason := CATEGORICAL if is_categorical(tree) else grove.reason_to_fall_back(X):
+    if reason := grove.reason_to_fall_back(X):
         checked_parents(tree.tree_)
     return grove, reason
 

@@ -19,8 +19,9 @@ from fastml._progress import Progress
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
+from fastml.tree._categories import encoded_for_fit, refuse_unsupported
 from fastml.tree._growers import Growers
-from fastml.tree._inputs import NEGATIVE_WEIGHTS, checked_for_fit, reason_not_to_grow, regression_targets
+from fastml.tree._inputs import NEGATIVE_WEIGHTS, reason_not_to_grow, regression_targets
 
 SEED_LIMIT = 2**31 - 1
 
@@ -47,20 +48,36 @@ class Plan(NamedTuple):
 class Training:
     """Rows and their targets, ready for trees to be grown on them from any thread.
 
-    `y` is [output, row]: float64 targets, or positions among each output's `classes`.
+    `y` is [output, row]: float64 targets, or positions among each output's `classes`. If some columns of `X` hold
+    codes, `category_counts` says how many categories each column has, or -1.
     """
 
-    def __init__(self, X: Matrix, y: np.ndarray, classes: list[np.ndarray] | None, splitter: str, n_trees: int) -> None:
+    def __init__(
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        classes: list[np.ndarray] | None,
+        splitter: str,
+        n_trees: int,
+        category_counts: np.ndarray | None = None,
+    ) -> None:
         self.X, self.y, self._classes = X, y, classes
         self._n_classes = np.array([1] * len(y) if classes is None else [len(each) for each in classes], np.intp)
-        self._splitter, self._n_trees = splitter, n_trees
+        self._splitter, self._n_trees, self._category_counts = splitter, n_trees, category_counts
+        if category_counts is not None:
+            refuse_unsupported(category_counts, splitter, self._n_classes)
 
     def encode(self) -> Self:
         """Once, in the process that will grow the trees."""
-        self.backend = _backends.trees(device_for(self._n_trees * self.X.size, self.X))
-        table = self.backend.prepare(self.X, random_splits=self._splitter == "random")
+        is_random = self._splitter == "random"
+        if self._category_counts is None:
+            self.backend = _backends.trees(device_for(self._n_trees * self.X.size, self.X))
+            table, grower = self.backend.prepare(self.X, random_splits=is_random), self.backend.grower
+        else:
+            self.backend, categorical = _backends.trees("cpu"), _backends.categorical_trees()
+            table, grower = categorical.prepare(self.X, is_random, self._category_counts >= 0), categorical.grower
         self.precise, self.trees_at_once = table.precise_features(), table.trees_at_once()
-        self.growers = Growers(partial(self.backend.grower, table, self.y, int(self._n_classes.max()), _sklearn.NODE))
+        self.growers = Growers(partial(grower, table, self.y, int(self._n_classes.max()), _sklearn.NODE))
         return self
 
     def grow(self, plans: Sequence[Plan], on_pause: Callable[[], Any] = lambda: None) -> list[Plan]:
@@ -103,21 +120,22 @@ class Training:
         precise = np.flatnonzero(is_precise)
         used = np.intersect1d(precise, grown.nodes["feature"]) if len(precise) else precise
         tree._precise_features = used if len(used) else None
-        _sklearn.store_tree(tree, self._n_classes, *grown)
+        _sklearn.store_tree(tree, self._n_classes, grown, self._category_counts)
 
 
 def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any:
     reason = reason_not_to_grow(tree, X)
     if not reason:
-        rows, targets = checked_for_fit(tree, X, y, separately=True, ensure_2d=False, dtype=None)
+        mask = _sklearn.categorical_mask(tree, X)
+        rows, targets = encoded_for_fit(tree, X, y, mask, separately=True, ensure_2d=False, dtype=None)
         encoded, classes = encode_targets(tree, targets)
         if len(targets) != len(rows):
             raise ValueError(f"Number of labels={len(targets)} does not match number of samples={len(rows)}")
         weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
         if not weights.min() < 0:
+            training = Training(rows, encoded, classes, tree.splitter, 1, _sklearn.category_counts(tree))
             with Progress.of_fit(tree, None, X=X, y=y) as progress:
-                training = Training(rows, encoded, classes, tree.splitter, n_trees=1).encode()
-                training.growers.expect(1)
+                training.encode().growers.expect(1)
                 training.grow([Plan(tree, weights)], partial(progress.tick, "nodes"))
             return tree
     original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)

@@ -10,7 +10,6 @@ from fastml._runtime.fallback import unknown_extension
 from fastml._validation import SPARSE, are_plain_targets, check_array, is_sparse, refuse_oversize, validate_data
 
 NEGATIVE_WEIGHTS = "some weights are negative"
-CATEGORICAL = "some features are categorical"
 
 _KEPT = [np.dtype(code) for code in "dfe?bhilqBHILQ"]  # any other dtype becomes the first
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -25,8 +24,6 @@ def reason_not_to_grow(model: Any, X: Any) -> str | None:
         return f"the criterion {model.criterion!r} has no kernel"
     if model.monotonic_cst is not None:
         return "there are monotonic constraints"
-    if getattr(model, "categorical_features", None) is not None:
-        return CATEGORICAL
     return unknown_extension(model)
 
 

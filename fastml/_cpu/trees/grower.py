@@ -41,6 +41,8 @@ def _record(dtype: np.dtype, **fields: Any) -> Any:
 class Grower:
     """Grows trees on one table, one at a time, and reuses its arrays. `y` is [output, row]."""
 
+    _fewest_bins = FEW_ROWS
+
     def __init__(self, table: Table, y: np.ndarray, n_classes: int, node_dtype: np.dtype) -> None:
         self._table, (n_outputs, n_rows) = table, y.shape
         n_channels = FIRST_TARGET + n_outputs * n_classes
@@ -62,7 +64,7 @@ class Grower:
             output_ends=np.zeros(n_outputs, np.int64),
         )
         self._n_threads = thread_count() if n_rows * len(table.columns) >= _LEAST_SHARED else 1
-        self._scratch = _scratch_for_each(self._n_threads, n_rows, n_channels)
+        self._scratch = _scratch_for_each(self._n_threads, n_rows, n_channels, self._fewest_bins)
         capacity = min(2 * n_rows, count_chunks(_FIRST_OUTPUT_BYTES, node_dtype.itemsize + 8 * n_channels))
         self._growth = Growth(
             state=None,
@@ -81,11 +83,12 @@ class Grower:
         node, n_entries = self._node, len(self._node.bases) - (rules.min_samples_leaf == 1)
         targets = node.targets._replace(weights=frozen(weights))
         node = node._replace(targets=targets, slots=node.slots[:n_entries], amounts=node.amounts[:n_entries])
-        others = table, node, Draws.start(seed, len(table.columns)), self._scratch
+        work, draws = self._kernel(seed, len(table.columns))
+        others = table, node, draws, self._scratch
         growth = self._start(rules, weights)
         state = growth.state
         while True:
-            _work(1, 0, 0, 0, growth, *others)
+            work(1, 0, 0, 0, growth, *others)
             if state["status"] == FINISHED:
                 self._growth, count = growth, state["n_nodes"]
                 return [GrownTree(growth.nodes[:count], growth.values[:count], int(state["depth"]))]
@@ -95,7 +98,7 @@ class Grower:
                 n_trials, n_threads = int(state["n_trials"]), self._n_threads
                 size = n_threads * count_chunks(STEPS_PER_PAUSE, int(state["steps_per_trial"]))
                 for first in range(0, n_trials, size):
-                    _work(
+                    work(
                         min(n_threads, n_trials - first), first, min(first + size, n_trials), n_threads, growth, *others
                     )
                     on_pause()
@@ -106,6 +109,10 @@ class Grower:
         nodes, leaves = growth.nodes[: growth.state["n_nodes"]], np.zeros(len(growth.rows), np.intp)
         _mark_leaves(1, nodes, np.zeros(len(nodes), np.int64), growth.rows, leaves)
         return leaves
+
+    def _kernel(self, seed: int, n_features: int) -> tuple[Task, Draws]:
+        """The task that grows a tree, and the draws that it takes."""
+        return _work, Draws.start(seed, n_features)
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
         least_shared = _LEAST_SHARED if self._n_threads > 1 else STEPS_PER_PAUSE
@@ -132,9 +139,9 @@ def _zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return array
 
 
-def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int) -> tuple:
+def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int, fewest_bins: int) -> tuple:
     """The arrays of `Scratch`, with a first axis for the threads."""
-    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), FEW_ROWS) & -LANES_64
+    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), fewest_bins) & -LANES_64
     return (
         _zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
         _zeros((n_threads, n_channels, 2 * (n_bins + _PADDING + LANES_64)), np.float64),

@@ -55,8 +55,11 @@ class Walker:
             fewest, most = _ROWS_PER_CHUNK
             size = min(max(_BYTES_PER_CHUNK // X[0].nbytes, fewest), most, count_chunks(size, _FEWEST_CHUNKS))
             size = max(size, count_chunks(_FEWEST_WALKS_PER_CHUNK, self._n_trees))
+        self._walk_in_chunks(size, X, job)
+        return job.out
+
+    def _walk_in_chunks(self, size: int, X: np.ndarray, job: Job) -> None:
         if len(X) >= self._fewest_to_pack and packed_walk.can_pack(self._trees, X, size):
             packed_walk.walk(size, self._trees, X, job)
         else:
             direct_walk.walk(count_chunks(len(X), size), size, self._trees, frozen(X), job)
-        return job.out

@@ -1,0 +1,79 @@
+"""Categorical features, which scikit-learn has from 1.10. Its own encoder turns each category into a *code*."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fastml import _sklearn
+from fastml._arrays import Elsewhere, is_dask_matrix
+from fastml._backends import MOST_HASHED, MOST_LISTED
+from fastml._validation import check_array, refuse_oversize, validate_data
+from fastml.tree._inputs import checked_for_fit, checked_queries
+
+
+def is_categorical(model: Any) -> bool:
+    return getattr(model, "is_categorical_", None) is not None
+
+
+def encoded_for_fit(model: Any, X: Any, y: Any, mask: np.ndarray | None, **options: Any) -> Any:
+    """`checked_for_fit`, with codes in the columns of `mask`, if there is one."""
+    if mask is None:
+        _sklearn.store_no_categories(model)
+        return checked_for_fit(model, X, y, **options)
+    X = _on_host(X)
+    rows = _unrounded(_sklearn.learn_categories(model, X, mask), X, mask)
+    checked = checked_for_fit(model, rows, y, **options)
+    validate_data(model, X, skip_check_array=True)  # for the columns' names
+    return checked
+
+
+def encoded_queries(model: Any, X: Any, check_input: bool, needs_precision: bool) -> np.ndarray:
+    """A forest's member has no encoder, and is given codes under `check_input=False`."""
+    if issparse(X):
+        raise NotImplementedError("Categorical features not supported with sparse inputs")
+    X = _on_host(X)
+    if check_input:
+        validate_data(model, X, reset=False, skip_check_array=True)
+    if _sklearn.has_category_encoder(model):
+        rows = _sklearn.encode_categories(model, X)
+        X = _unrounded(rows, X, model.is_categorical_) if needs_precision else rows
+    elif check_input:
+        raise ValueError(
+            "Only this tree's forest knows its categories. Ask the forest, or pass codes with check_input=False."
+        )
+    return checked_queries(model, X, check_names=False)
+
+
+def refuse_unsupported(counts: np.ndarray, splitter: str, n_classes: np.ndarray) -> None:
+    """With scikit-learn's errors. `n_classes` is by output."""
+    limit = MOST_LISTED if splitter == "best" else MOST_HASHED
+    if len(excessive := counts[counts > limit]):
+        raise ValueError(
+            f"Values for categorical features should be integers in [0, {limit - 1}]. Found {excessive[0] - 1}."
+        )
+    if splitter == "best" and len(n_classes) > 1:
+        raise ValueError("Categorical features with splitter='best' are not supported with multi-output targets.")
+    if splitter == "best" and n_classes[0] > 2:
+        raise ValueError(
+            "Categorical features with splitter='best' are only supported for binary classification. "
+            f"Found {n_classes[0]} classes."
+        )
+
+
+def _on_host(X: Any) -> Any:
+    refuse_oversize(X)
+    return np.asarray(X) if isinstance(X, Elsewhere) or is_dask_matrix(X) else X
+
+
+def _unrounded(rows: np.ndarray, X: Any, mask: np.ndarray) -> np.ndarray:
+    """The encoder rounds the numeric columns to float32, and some may need full precision."""
+    if mask.all():
+        return rows
+    numeric = np.flatnonzero(~mask)
+    given = _sklearn.take_columns(np.array(X, object) if isinstance(X, list | tuple) else X, numeric)
+    given = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
+    if given.dtype != rows.dtype:
+        rows = rows.astype(np.float64)
+        rows[:, numeric] = given
+    return rows
