@@ -34,9 +34,9 @@ def _close(
     middle = 0
     if is_allowed:
         trial, made, keys = draws.trials[best.turn // 2], growth.nodes[growth.state.n_nodes - 1], scratch.keys
-        gather(table, table.columns[trial.feature], node.rows[: n_filled_out(node)], keys)
-        missing_left = best.turn % 2 == 1
-        any_missing = take_sides(table, node, growth.rules, trial, missing_left, keys)
+        column, missing_left = table.columns[trial.feature], best.turn % 2 == 1
+        gather(table, column, node.rows[: n_filled_out(node)], keys)
+        any_missing = take_sides(node, growth.rules, column, trial.subset, missing_left, keys)
         n_left = partition(keys, len(rows), LEFT, node.rows, rows, scratch.kept_keys)
         made.feature, made.threshold, middle = trial.feature, -math.inf, shoot.start + n_left
         made.missing_go_to_left = missing_left if any_missing else 2 * n_left > len(rows)

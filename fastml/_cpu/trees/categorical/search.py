@@ -7,6 +7,7 @@ For one output of two classes or of numbers, the best subset is a cut in the ord
 import numpy as np
 
 from fastml._backends import MOST_LISTED
+from fastml._cpu.simd import choose
 from fastml._cpu.target import LANES_64
 from fastml._cpu.trees import search as numeric
 from fastml._cpu.trees.bins import APART, Bins, judge, tally
@@ -14,7 +15,7 @@ from fastml._cpu.trees.categorical.ordering import sort_by_mean
 from fastml._cpu.trees.categorical.subsets import WORDS, add_to_list, is_hashed_in, is_listed
 from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node, n_filled_out
 from fastml._cpu.trees.search import _BEFORE, Scratch
-from fastml._cpu.trees.table import LAST_KEY, Record, Table, gather, value_of
+from fastml._cpu.trees.table import LAST_KEY, Record, Table, gather
 from fastml._runtime.compiler import helper, inlined
 
 _BY_CODE = MOST_LISTED + LANES_64  # the bin of the first category's tallies, beyond those that are judged
@@ -24,38 +25,57 @@ LEFT, RIGHT = range(2)  # as keys, on which a subset is the cut at LEFT
 
 @helper
 def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: range, scratch: Scratch) -> None:
-    """Runs of numeric trials go to the numeric search."""
-    first = share.start
-    for number in share:
-        trial = trials[number]
-        column = table.columns[trial.feature]
-        if not column.is_categorical:
+    if rules.random_splits:
+        _search_at_random(table, node, rules, trials, share, scratch)
+        return
+    best, first = scratch.bins.best, share.start  # of a run of numeric trials
+    for number in range(share.start, share.stop + share.step, share.step):
+        is_past = number >= share.stop
+        if not (is_past or table.columns[trials[number].feature].is_categorical):
             continue
-        numeric.search(table, node, rules, trials, range(first, number, share.step), scratch)
-        first, best = number + share.step, scratch.bins.best
-        if 0 <= best.turn < 2 * number and rules.criterion <= ENTROPY and best.merit == 0:
-            return  # both sides are pure, and a tie goes to the earlier trial
+        if first < number:
+            numeric.search(table, node, rules, trials, range(first, number, share.step), scratch)
+        is_perfect = best.merit == 0 if rules.criterion <= ENTROPY else node.summary.n_rows == 2
+        if is_past or (is_perfect and 0 <= best.turn < 2 * number):  # a tie goes to the earlier trial
+            return
+        column, first = table.columns[trials[number].feature], number + share.step
         gather(table, column, node.rows[: n_filled_out(node)], scratch.keys)
-        if rules.random_splits:
-            take_sides(table, node, rules, trial, trial.missing_left, scratch.keys)
-            numeric._tally_cut(node, scratch, LEFT, 0)
-            scratch.bins.cuts[0], scratch.bins.turns[0] = LEFT, 2 * number + trial.missing_left
-            judge(node, rules, scratch.bins, 1, APART, _BEFORE, _BEFORE)
+        _try_subsets(node, rules, scratch, column.missing, number, trials[number].subset)
+
+
+@inlined
+def _search_at_random(
+    table: Table, node: Node, rules: Record, trials: np.ndarray, share: range, scratch: Scratch
+) -> None:
+    """Each trial has one cut, so a vector of them is judged at once."""
+    bins, keys, n_waiting = scratch.bins, scratch.keys, 0
+    for number in share:
+        trial, cut = trials[number], LEFT
+        column = table.columns[trial.feature]
+        gather(table, column, node.rows[: n_filled_out(node)], keys)
+        if column.is_categorical:
+            take_sides(node, rules, column, trial.subset, trial.missing_left, keys)
         else:
-            _try_subsets(node, rules, scratch, column.missing, number, trial.subset)
-    numeric.search(table, node, rules, trials, range(first, share.stop, share.step), scratch)
+            cut = numeric._random_cut(table, node, trial, keys)
+        numeric._tally_cut(node, scratch, cut, n_waiting)
+        bins.cuts[n_waiting], bins.turns[n_waiting] = cut, 2 * number + trial.missing_left
+        n_waiting += 1
+        if n_waiting == LANES_64 or number + share.step >= share.stop:
+            judge(node, rules, bins, n_waiting, APART, _BEFORE, _BEFORE)
+            n_waiting = 0
 
 
 @helper
-def take_sides(table: Table, node: Node, rules: Record, trial: Record, missing_left: bool, keys: np.ndarray) -> bool:
+def take_sides(
+    node: Node, rules: Record, column: Record, subset: np.ndarray, missing_left: bool, keys: np.ndarray
+) -> bool:
     """Replace the node's gathered keys by their sides. Say whether any is missing."""
-    column, subset = table.columns[trial.feature], trial.subset
     seed, missing, is_hashed, any_missing = subset[0], column.missing, rules.random_splits, False
     for i in range(n_filled_out(node)):
         key = keys[i]
-        code = int(value_of(table, column, key, node.rows, keys)) if key < missing == LAST_KEY else key
+        code = int(np.int32(key).view(np.float32)) if missing == LAST_KEY and key != missing else key  # a float key
         is_in = is_hashed_in(seed, code) if is_hashed else is_listed(subset, code)
-        keys[i] = LEFT if (missing_left if key == missing else is_in) else RIGHT
+        keys[i] = choose(choose(key == missing, missing_left, is_in) != 0, LEFT, RIGHT)
         any_missing |= key == missing
     return any_missing
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._backends import HASHED, LEAF, LISTED
-from fastml._cpu.simd import array_at, choose
+from fastml._cpu.simd import array_at, choose, prefetch
 from fastml._cpu.tiles import frozen
 from fastml._cpu.trees import direct_walk
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, Job, Trees
@@ -35,7 +35,8 @@ def _descend(
         n_going = 0
         for walker in active[:n_active]:
             place, here = places[walker >> row_bits], at[walker]
-            node = array_at(place[NODES], place[N_NODES], trees.no_nodes)[here]
+            nodes = array_at(place[NODES], place[N_NODES], trees.no_nodes)
+            node = nodes[here]
             if node.left_child == LEAF:
                 continue
             if not 0 <= node.feature < place[N_COLUMNS]:
@@ -44,6 +45,8 @@ def _descend(
             child = choose(_goes_left(node, value), node.left_child, node.right_child)
             if not here < child < place[N_NODES]:
                 return False
+            prefetch(nodes, child * nodes.itemsize)
+            prefetch(nodes, (child + 1) * nodes.itemsize - 1)  # a node spans two cache lines
             at[walker], active[n_going] = child, walker
             n_going += 1
         n_active = n_going
