@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 import fastml.metrics
 import fastml.stats
-from fastml import ensemble, linear_model, svm, tree
+from fastml import _sklearn, ensemble, linear_model, svm, tree
 from fastml._cli import cases, compare, main
 from fastml._cpu.target import TARGET
 from fastml._runtime.cache import KernelCache
@@ -88,6 +88,8 @@ def new_signatures():
         tree.C45Classifier().fit(X, y).predict(X), fastml.stats.fit_distribution(np.asarray(X)[:, 0] + 1)
         tree.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
         ensemble.RandomForestRegressor(2).fit(X, y).decision_path(X)
+        for kind in [tree.DecisionTreeRegressor, ensemble.ExtraTreesClassifier] * _sklearn.HAS_CATEGORIES:
+            kind(categorical_features=[0]).fit(X if hasattr(X, "shape") else small, y).predict(X)
         for kernel in "linear", "rbf":
             svm.SVC(kernel=kernel, degree=np.int8(2), coef0=1, max_iter=np.int32(-1)).fit(X, y).predict(X)
             svm.SVR(kernel=kernel, gamma=1, epsilon=0).fit(X, y, np.ones(40, "f4")).predict(X[:1])

@@ -11,10 +11,10 @@ import sklearn
 # Each package's files that test a class or a function that fastml replaces.
 FILES = {
     "cluster": "k_means",
-    "ensemble": "bagging common forest stacking voting weight_boosting",
-    "linear_model": "logistic",
-    "metrics": "classification pairwise ranking",
-    "neighbors": "neighbors",
+    "ensemble": "bagging base common forest stacking voting weight_boosting",
+    "linear_model": "common logistic sag",
+    "metrics": "classification common pairwise ranking",
+    "neighbors": "graph neighbors neighbors_pipeline",
     "svm": "sparse svm",
     "tree": "export monotonic_tree split tree",
 }

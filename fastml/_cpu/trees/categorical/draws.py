@@ -1,6 +1,6 @@
 """The draws of a node, where a random split on a categorical feature takes a seed in place of a threshold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class _DrawsOnRows(NamedTuple):
 
 
 @inlined
-def _draw_split(draws: _DrawsOnRows, trial: Record, has_missing: bool, side_first: bool) -> None:
+def _draw_split(draws: Any, trial: Record, has_missing: bool, side_first: bool) -> None:
     column = draws.table.columns[trial.feature]
     if not column.is_categorical:
         numeric._draw_split(draws, trial, has_missing, side_first)
@@ -53,5 +53,5 @@ _draw = helper(variant(numeric.draw, _draw_split=_draw_split))
 
 @inlined
 def draw(draws: Draws, table: Table, rows: np.ndarray, rules: Record, n_known: int) -> tuple[int, int]:
-    on_rows = _DrawsOnRows(draws.state, draws.features, draws.constants, draws.trials, table, rows)
+    on_rows: Any = _DrawsOnRows(draws.state, draws.features, draws.constants, draws.trials, table, rows)
     return _draw(on_rows, table, rows, rules, n_known)
