@@ -20,9 +20,9 @@ from .scores import by_matrix_root
 
 STAGES = "tests", "sanitizer", "timing"
 _KERNEL_TESTS = [f"tests/cuda/test_{name}.py" for name in ("distances", "trees", "solvers")]
-_ROW = "{:34}{:>13}{:>10}{:>9}   {:18}{:>9}   {}"
+_ROW = "{:34}{:>13}{:>13}{:>13}{:>9}   {:18}{:>9}   {}"
 _OVER_SKLEARN, _OVER_PYTORCH = 30, 2  # the aims, on an H100
-_MOST_RUNS, _SECONDS_FOR_REPEATS = 5, 10
+_MOST_RUNS, _SECONDS_FOR_REPEATS = 5, 5
 
 
 def main():
@@ -133,18 +133,31 @@ def race_families(shrink):
 
     fastml.set_config(device="cuda")
     arrays, has_cuml, misses = gpu_baselines.array_library(), gpu_baselines.load_cuml(), []
-    print(_ROW.format("", "scikit-learn", "fastml", "speed-up", "baseline", "speed-up", "scores, in that order"))
+    print(
+        _ROW.format(
+            "",
+            "scikit-learn",
+            "fastml, CPU",
+            "fastml, GPU",
+            "speed-up",
+            "baseline",
+            "speed-up",
+            "scores, in that order",
+        )
+    )
     for name, X, job, is_in_cuml, by_arrays in _families(shrink):
         rivals = {"cuML": partial(job, "cuml")} if has_cuml and is_in_cuml else {}
         rivals |= {arrays.name: partial(by_arrays, arrays)} if by_arrays else {}
         ours, our_score = _timed(partial(job, "fastml"))
+        with fastml.config_context(device="cpu"):
+            on_cpu, _ = _timed(partial(job, "fastml"))
         stock, stock_score = _timed(partial(job, "sklearn"), warms_up=False)
         timed, baseline, scores = _timed_rivals(rivals), ("-", "-"), [stock_score, our_score]
         if best := min(timed, key=timed.get, default=None):
             seconds, score = timed[best]
             baseline, scores = (f"{best} {seconds:.3f} s", f"{seconds / ours:.1f}x"), [*scores, score]
         sized = f"{name}, {len(X):,} x {X.shape[1]:,}"
-        times = f"{stock:.3f} s", f"{ours:.3f} s", f"{stock / ours:.1f}x"
+        times = f"{stock:.3f} s", f"{on_cpu:.3f} s", f"{ours:.3f} s", f"{stock / ours:.1f}x"
         print(_ROW.format(sized, *times, *baseline, " ".join(f"{score:.6g}" for score in scores)), flush=True)
         if stock < _OVER_SKLEARN * ours:
             misses.append(f"{name} under {_OVER_SKLEARN}x scikit-learn")

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastml import cluster, ensemble, metrics, neighbors, svm, tree
-from tests.cuda.machines import either
+from fastml._cuda.memory import download, upload
+from tests.cuda.machines import compiled_only, either
 from tests.cuda.usage import assert_alike
 from tests.tables import table
 
@@ -60,3 +61,13 @@ def test_the_rest_is_refused_with_its_size(job, room):
         pytest.raises(MemoryError, match=r"needs [\d,.]+ MB of the GPU's memory, and [\d,.]+ MB are free"),
     ):
         job()
+
+
+@compiled_only
+@pytest.mark.launches_nothing
+@pytest.mark.parametrize("dtype", ["f8", ">f4", "?"])
+def test_a_large_array_crosses_whole(dtype, rng):
+    values = rng.integers(-99, 99, (40_000_001 // np.dtype(dtype).itemsize // 7, 7), np.int8).astype(dtype)
+    held = upload(values)
+    np.testing.assert_array_equal(held.get(), values)
+    np.testing.assert_array_equal(download(held.T), values.T)

@@ -80,6 +80,27 @@ def test_large_nodes(name, rng, launches):
     assert bool(launches["share_search"]) != bool(options)
 
 
+@pytest.mark.parametrize("seed", range(either(3, 30)))
+def test_bins_rule_out_no_winner(seed):
+    """In nodes for a block, with bins of many keys, of one, and none at all where classes are too many."""
+    rng, classes = np.random.default_rng(seed), [2, 0, 5, 0, 40, either(9, 1100)][seed % 6]
+    n_rows = MOST_ROWS_FOR_A_WARP * 3 // 2
+    X, y = small_problem(rng, n_rows, classes=classes, missing=seed % 4 == 0, n_outputs=pick(rng, 1, 1, 2))
+    criterion = (
+        pick(rng, "gini", "entropy")
+        if 0 < classes < 40
+        else "gini"
+        if classes
+        else pick(rng, "squared_error", "poisson")
+    )
+    options = stopping_rules(rng) | {"criterion": criterion, "max_depth": either(2, 4), "random_state": seed}
+    make, y = (tree.DecisionTreeClassifier, y) if classes else (tree.DecisionTreeRegressor, np.exp(y / 9))
+    weights = pick(rng, None, rng.integers(1 << 33, size=n_rows)) if classes else pick(rng, None, rng.random(n_rows))
+    ours = make(**options).fit(X, y, weights)
+    with on_cpu():
+        assert_same_tree(ours, make(**options).fit(X, y, weights), rtol=1e-9)
+
+
 def test_a_timestamp_keeps_its_precision():
     X = 1.7e12 + np.arange(N_ROWS * 1.0)[:, None]
     y = np.arange(N_ROWS) // (N_ROWS // 3) % 2
