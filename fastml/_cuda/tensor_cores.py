@@ -55,7 +55,7 @@ def split(first: float, second: float) -> tuple[int, int]:
     """Two float32 as a word of their high halves, and one of their low."""
     a, b = _high_half(first), _high_half(second)
     rest_a, rest_b = first - np.uint32(a).view(np.float32), second - np.uint32(b).view(np.float32)
-    return a >> 16 | b, _high_half(rest_a) >> 16 | _high_half(rest_b)  # type: ignore[arg-type]
+    return a >> 16 | b, _high_half(rest_a) >> 16 | _high_half(rest_b)
 
 
 @intrinsic

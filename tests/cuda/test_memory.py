@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fastml import cluster, ensemble, metrics, neighbors, svm, tree
+from fastml._arrays import Resident
 from fastml._cuda.memory import download, upload
 from tests.cuda.machines import compiled_only, either
 from tests.cuda.usage import assert_alike
@@ -29,7 +30,6 @@ JOBS = {
     "within": (lambda: search("radius_neighbors", radius=either(22, 50))(X[:FEW], sort_results=True), TIGHT),
     "matrix": (lambda: metrics.pairwise_distances(X[:FEW], X), TIGHT),
     "k-means": (lambda: cluster.KMeans(2, max_iter=2, random_state=0).fit(X).cluster_centers_, TIGHT),
-    "covariance": (lambda: metrics.FeatureStatistics().update(X[:, :8]).covariance, TIGHT // either(2, 9)),
     "forest": (forest, either(9_000, 3_000_000)),
     "svm": (
         lambda: svm.SVC(tol=1e-9).fit(X[: FEW * 2, :9], y[: FEW * 2]).predict(np.tile(X[:, :9], (either(6, 1), 1))),
@@ -44,6 +44,15 @@ def test_batches_change_no_answer(job, n_bytes, room, launches):
     with room(n_bytes):
         assert_alike(job(), expected)
     assert launches.total() > 2 * n_launches
+
+
+@pytest.mark.launches_nothing
+def test_a_covariance_is_summed_in_batches(room):
+    rows = np.ascontiguousarray(X[:, :8])
+    with room(rows.nbytes * either(2, 1)):
+        statistics = metrics.FeatureStatistics().update(rows)
+    assert isinstance(statistics._scatter, Resident)
+    np.testing.assert_allclose(statistics.covariance, np.cov(rows.T))
 
 
 @pytest.mark.launches_nothing

@@ -19,11 +19,9 @@ from fastml._cuda.language import (
     THREADS,
     Array,
     barrier,
-    count_parts,
     cuda,
     device,
     own_items,
-    own_jobs,
     thread,
 )
 from fastml._cuda.launch import Kernel
@@ -86,7 +84,8 @@ def _shortlist(tile: Tile, rows: Codes, n_rows: int, queries: Codes, own_rows: A
     queue_shape = min(tile.width + _LONG_QUEUE, n_rows), min(tile.height, n_queries)
     n_blocks = how_many(min(n_strips * n_parts, MOST_BLOCKS), 24 * queue_shape[0] * queue_shape[1], "A search")
     queues = Heaps(xp.empty((n_blocks, *queue_shape), tile.dtype), xp.empty((n_blocks, *queue_shape), np.int32))
-    _selector(tile)(n_blocks, rows, n_rows, queries, own_rows, float(p), queues, heaps)
+    part_size = -(-n_rows // (n_parts * tile.width)) * tile.width
+    _selector(tile)(n_blocks, rows, n_rows, part_size, queries, own_rows, float(p), queues, heaps)
     return heaps
 
 
@@ -105,24 +104,25 @@ def _selector(tile: Tile) -> Kernel:
         return value
 
     def select(
-        rows: Codes, n_rows: int, queries: Codes, own_rows: Array, p: float, queues: Heaps, heaps: Heaps
+        rows: Codes, n_rows: int, part_size: int, queries: Codes, own_rows: Array, p: float, queues: Heaps, heaps: Heaps
     ) -> None:
         """Each thread queues those of its sums that beat their query's limit. Then each query's owner takes them in."""
         limits, counts = cuda.shared.array(height, dtype), cuda.shared.array(height, np.int32)
         query_floors, row_floors = cuda.shared.array(height, dtype), cuda.shared.array(width, dtype)
         last_crowded, sums = cuda.shared.array(1, np.int32), cuda.local.array(grid, dtype)
+        place = cuda.shared.array(2, np.int32)  # read anew, so that the heaps' addresses hold no registers
         n_parts = len(heaps.rows)
-        part_size = count_parts(count_parts(n_rows, n_parts), width) * width
-        for job in own_jobs(count_parts(len(own_rows), height) * n_parts):
-            top, part = job // n_parts * height, job % n_parts
-            stop = min((part + 1) * part_size, n_rows)
+        job = np.int32(cuda.blockIdx.x)  # 32 bits, here and below, as the sums leave few registers
+        while job // n_parts * height < len(own_rows):
+            top, part = np.int32(job // n_parts * height), int(job % n_parts)
+            left, stop = np.uint32(min(part * part_size, n_rows)), np.int32(min((part + 1) * part_size, n_rows))
             barrier()
             for r in range(thread(), height, THREADS):
                 limits[r], counts[r] = not_yet_full, 0
                 query_floors[r] = queries.floors[min(top + r, len(own_rows) - 1)] if is_bound else 0
             if thread() == 0:
-                last_crowded[0] = -1
-            for left in range(part * part_size, stop, width):
+                last_crowded[0], place[0], place[1] = -1, part, top
+            while left < stop:
                 add_up(queries.values[top : top + height], rows.values[left : left + width], p, sums)
                 for c in range(thread(), width * is_bound, THREADS):
                     row_floors[c] = rows.floors[min(left + c, n_rows - 1)]
@@ -136,24 +136,33 @@ def _selector(tile: Tile) -> Kernel:
                 while hits:
                     hit = int(cuda.popc(~hits & (hits - _ONE)))
                     r, row, hits = row_of(hit // n_across), left + column_of(hit % n_across), hits & (hits - _ONE)
-                    if top + r < len(own_rows) and row < n_rows:
+                    if place[1] + r < len(own_rows) and row < stop:
                         cell = cuda.blockIdx.x, cuda.atomic.add(counts, r, 1), r
                         queues.distances[cell], queues.rows[cell] = pick(sums, hit), row
                         if cell[1] >= _LONG_QUEUE:
                             cuda.atomic.max(last_crowded, 0, left)
                 barrier()
                 if last_crowded[0] == left or left + width >= stop:
-                    own = Heaps(heaps.distances[part], heaps.rows[part])
-                    for r in range(thread(), height, THREADS):
-                        for waiting in range(counts[r]):
-                            cell = cuda.blockIdx.x, waiting, r
-                            if queues.rows[cell] != own_rows[top + r]:
-                                offer(own, top + r, queues.distances[cell], queues.rows[cell])
-                        if counts[r] and own.rows[0, top + r] != NO_ROW:
-                            limits[r] = own.distances[0, top + r]
-                        counts[r] = 0
+                    _empty_queues(queues, counts, limits, own_rows, heaps, place[0], place[1])
+                left = np.uint32(left + width)
+            job = np.int32(job + cuda.gridDim.x)
 
     return Kernel(select, name, least_resident=2)
+
+
+@device
+def _empty_queues(
+    queues: Heaps, counts: Array, limits: Array, own_rows: Array, heaps: Heaps, part: int, top: int
+) -> None:
+    own = Heaps(heaps.distances[part], heaps.rows[part])
+    for r in range(thread(), len(counts), THREADS):
+        for waiting in range(counts[r]):
+            cell = cuda.blockIdx.x, waiting, r
+            if queues.rows[cell] != own_rows[top + r]:
+                offer(own, top + r, queues.distances[cell], queues.rows[cell])
+        if counts[r] and own.rows[0, top + r] != NO_ROW:
+            limits[r] = own.distances[0, top + r]
+        counts[r] = 0
 
 
 @Kernel

@@ -28,7 +28,7 @@ class Bins(NamedTuple):
     lows: Array
     highs: Array
     is_kept: Array
-    count: int  # or 0, if there are none
+    size: int  # or 0, if there are none
     first_key: int
     shift: int  # from a key's rise above the first, to its bin
 
@@ -51,19 +51,19 @@ def bins_for(team: Team, most: int, first_key: int, extent: int) -> Bins:
 
 @device
 def sum_at(bins: Bins, channel: int, column: int) -> float:
-    cell = channel * (bins.count + 1) + column
+    cell = channel * (bins.size + 1) + column
     return float(np.int64(bins.highs[cell]) << 32 | np.int64(bins.lows[cell]))
 
 
 @device
 def _set_sum(bins: Bins, channel: int, column: int, value: float) -> None:
-    cell = channel * (bins.count + 1) + column
+    cell = channel * (bins.size + 1) + column
     bins.lows[cell], bins.highs[cell] = int(value) & _WORD_MASK, int(value) >> 32
 
 
 @device
 def _add(bins: Bins, channel: int, column: int, amount: float) -> None:
-    cell, low = channel * (bins.count + 1) + column, int(amount) & _WORD_MASK
+    cell, low = channel * (bins.size + 1) + column, int(amount) & _WORD_MASK
     before = np.int64(cuda.atomic.add(bins.lows, cell, np.uint32(low)))
     high = (before + int(amount)) >> 32
     if high:
@@ -72,8 +72,8 @@ def _add(bins: Bins, channel: int, column: int, amount: float) -> None:
 
 @device
 def _own_bins(team: Team, bins: Bins) -> tuple[int, int]:
-    size = count_parts(bins.count, team.size)
-    return min(team.rank * size, bins.count), min((team.rank + 1) * size, bins.count)
+    size = count_parts(bins.size, team.size)
+    return min(team.rank * size, bins.size), min((team.rank + 1) * size, bins.size)
 
 
 @device
@@ -81,7 +81,7 @@ def tally(team: Team, bins: Bins, node: Node, rules: Record, rows: Array, keys: 
     """Leave in each cell the sum of all the bins before it."""
     columns, channels = cuda.local.array(AT_ONCE, np.int32), cuda.local.array(AT_ONCE, np.int32)
     weights, amounts = cuda.local.array(AT_ONCE, np.float64), cuda.local.array(AT_ONCE, np.float64)
-    for cell in share_of(team, len(node.totals) * (bins.count + 1)):
+    for cell in share_of(team, len(node.totals) * (bins.size + 1)):
         bins.lows[cell] = bins.highs[cell] = 0
     meet(team)
     for start in range(team.rank, len(rows), AT_ONCE * team.size):
@@ -91,7 +91,7 @@ def tally(team: Team, bins: Bins, node: Node, rules: Record, rows: Array, keys: 
             weights[k], channels[k], amounts[k] = first_entry(node, rules, position)
         for k in range(AT_ONCE):
             if start + k * team.size < len(rows):
-                cuda.atomic.add(bins.lows, COUNT * (bins.count + 1) + columns[k], np.uint32(1))
+                cuda.atomic.add(bins.lows, COUNT * (bins.size + 1) + columns[k], np.uint32(1))
                 _add(bins, WEIGHT, columns[k], weights[k])
                 _add(bins, channels[k], columns[k], amounts[k])
     for output in range(1, len(node.lows)):
@@ -110,7 +110,7 @@ def tally(team: Team, bins: Bins, node: Node, rules: Record, rows: Array, keys: 
             _set_sum(bins, channel, column, before)
             before += own
         if team.rank == 0:
-            _set_sum(bins, channel, bins.count, whole)
+            _set_sum(bins, channel, bins.size, whole)
     meet(team)
 
 

@@ -106,7 +106,7 @@ def search(
 def _best_edge(team: Team, table: Table, turn: Turn, node: Node, rules: Record, bins: Bins) -> float:
     """The most that this thread finds a cut between bins to gain, of those that are sure not to part near values."""
     gain, may_be_near = -np.inf, table.columns[turn.feature].has_near and not is_random(turn)
-    for column in range(1 + team.rank, bins.count, team.size):
+    for column in range(1 + team.rank, bins.size, team.size):
         key = bins.first_key + (column << bins.shift) - n_keys_first(turn)
         if not (may_be_near and table.follows_closely[turn.feature, key]):
             gain = max(gain, gain_before(node, rules, bins, column))
@@ -118,7 +118,7 @@ def _judge_edges(
     team: Team, turn: Turn, node: Node, rules: Record, bins: Bins, floor: float, sums: Array, best: Split
 ) -> Split:
     """Where a bin is one key, there are no other cuts."""
-    for column in share_of(team, bins.count - 1):
+    for column in share_of(team, bins.size - 1):
         if not is_empty(bins, column) and not gain_before(node, rules, bins, column + 1) < floor:
             for channel in node.channels[: node.summary.n_tallied]:
                 sums[0, channel, thread()] = sum_at(bins, channel, column + 1)
@@ -152,7 +152,7 @@ def _judge_rows(
         entry, following = entries[place], entries[place + 1]
         rise, position = entry >> POSITION_BITS, entry & POSITION_MASK
         add_row(node, rules, rows, position, left)
-        if bins.count and rise >> bins.shift != last_bin:  # the rows of the bins that were passed over
+        if bins.size and rise >> bins.shift != last_bin:  # the rows of the bins that were passed over
             for channel in channels:
                 before = sum_at(bins, channel, last_bin) if last_bin >= 0 else 0.0
                 left[channel] += sum_at(bins, channel, rise >> bins.shift) - before
