@@ -214,7 +214,8 @@ SCRIPT = """
 
 def run(folder, *arguments):
     root = os.path.dirname(os.path.dirname(fastml.__file__))
-    command, environment = [sys.executable, "-m", "fastml", "run", *arguments], os.environ | {"PYTHONPATH": root}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))}
+    command = [sys.executable, "-m", "fastml", "run", *arguments]
     return subprocess.run(command, cwd=folder, env=environment, text=True, capture_output=True)
 
 

@@ -42,15 +42,17 @@ def test_a_change_to_a_callee_in_another_file_is_noticed(run_python, tmp_path):
 
 def test_import_compiles_nothing_and_changes_no_numba_setting(run_python, tmp_path):
     script = """
-        import importlib, pkgutil, numba
+        import importlib, pathlib, numba
         from numba.core.event import install_recorder
         settings = dict(vars(numba.config))
         with install_recorder("numba:run_pass") as recorder:
             import fastml
             extras = "__main__", "_cuda.", "_dask.", "warmup_gpu", "vision", "_cli.fid", "_cli.tra"
-            for module in pkgutil.walk_packages(fastml.__path__, "fastml."):
-                if not any(extra in module.name for extra in extras):
-                    importlib.import_module(module.name)
+            package = pathlib.Path(fastml.__file__).parent
+            for path in package.rglob("*.py"):
+                name = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+                if not any(extra in name for extra in extras):
+                    importlib.import_module(name.removesuffix(".__init__"))
         print(len(recorder.buffer), all(getattr(numba.config, name) == value for name, value in settings.items()))
     """
     assert run_python(script, NUMBA_CACHE_DIR=tmp_path) == "0 True"

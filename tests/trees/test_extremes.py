@@ -190,6 +190,7 @@ PEAK = """
 """
 
 
+@pytest.mark.on_cpu
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(
     ("kind", "shape", "dtype", "n_outputs"),
