@@ -172,8 +172,11 @@ def category_counts(estimator: Any) -> np.ndarray | None:
     return estimator._categorical_counts if HAS_CATEGORIES else None
 
 
-def take_columns(X: Any, columns: np.ndarray) -> Any:
-    """Of an array, or of any library's data frame."""
+def take_columns(estimator: Any, X: Any, columns: np.ndarray) -> Any:
+    """Of an array or any library's data frame, as the encoder finds them: by name, if both it and `X` have names."""
+    names = getattr(estimator._preprocessor, "feature_names_in_", None)
+    if names is not None and validation._get_feature_names(X) is not None:
+        columns = names[columns]
     return _safe_indexing(X, columns, axis=1)
 
 

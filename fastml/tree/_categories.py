@@ -22,7 +22,7 @@ def encoded_for_fit(model: Any, X: Any, y: Any, mask: np.ndarray | None, **optio
         _sklearn.store_no_categories(model)
         return checked_for_fit(model, X, y, **options)
     X = _on_host(X)
-    rows = _unrounded(_sklearn.learn_categories(model, X, mask), X, mask)
+    rows = _unrounded(model, _sklearn.learn_categories(model, X, mask), X)
     checked = checked_for_fit(model, rows, y, **options)
     validate_data(model, X, skip_check_array=True)  # for the columns' names
     return checked
@@ -37,7 +37,7 @@ def encoded_queries(model: Any, X: Any, check_input: bool, needs_precision: bool
         validate_data(model, X, reset=False, skip_check_array=True)
     if _sklearn.has_category_encoder(model):
         rows = _sklearn.encode_categories(model, X)
-        X = _unrounded(rows, X, model.is_categorical_) if needs_precision else rows
+        X = _unrounded(model, rows, X) if needs_precision else rows
     elif check_input:
         raise ValueError(
             "Only this tree's forest knows its categories. Ask the forest, or pass codes with check_input=False."
@@ -66,12 +66,12 @@ def _on_host(X: Any) -> Any:
     return np.asarray(X) if isinstance(X, Elsewhere) or is_dask_matrix(X) else X
 
 
-def _unrounded(rows: np.ndarray, X: Any, mask: np.ndarray) -> np.ndarray:
+def _unrounded(model: Any, rows: np.ndarray, X: Any) -> np.ndarray:
     """The encoder rounds the numeric columns to float32, and some may need full precision."""
-    if mask.all():
+    numeric = np.flatnonzero(~model.is_categorical_)
+    if not len(numeric):
         return rows
-    numeric = np.flatnonzero(~mask)
-    given = _sklearn.take_columns(np.array(X, object) if isinstance(X, list | tuple) else X, numeric)
+    given = _sklearn.take_columns(model, np.array(X, object) if isinstance(X, list | tuple) else X, numeric)
     given = check_array(given, dtype=[np.float64, np.float32], ensure_all_finite=False)
     if given.dtype != rows.dtype:
         rows = rows.astype(np.float64)

@@ -240,6 +240,13 @@ def test_a_timestamp_keeps_its_precision_beside_categories(rng, name):
         fastml.to_sklearn(model)
 
 
+def test_unchecked_columns_are_found_by_name_at_full_precision_too(rng):
+    X = pd.DataFrame({"kind": rng.integers(3, size=300), "time": rng.permutation(300) + 1.7e12})
+    y = (X["kind"] == 1) + 2.0 * (X["time"] > 1.7e12 + 100)
+    model = make(fastml, TREES[1], categorical_features=["kind"]).fit(X, y)
+    assert_allclose(model.predict(X[["time", "kind"]], check_input=False), y)
+
+
 @pytest.mark.parametrize(("unit", "offset"), [(2.0**-400, 0), (2.0**400, 0), (1, 2.0**50)])
 def test_the_unit_and_offset_of_the_target_do_not_move_a_row(rng, unit, offset):
     X, y = rng.integers(20, size=(3000, 3)), rng.integers(50, size=3000)
