@@ -51,7 +51,7 @@ def run_tests():
 def sanitize():
     if not (sanitizer := shutil.which("compute-sanitizer")):
         return "skipped, as compute-sanitizer is not on the PATH"
-    tests = sys.executable, "-m", "pytest", "-n0", "-q", *_KERNEL_TESTS
+    tests = sys.executable, "-m", "pytest", "-q", *_KERNEL_TESTS
     results = [
         _passes(sanitizer, "--tool", tool, "--error-exitcode", "1", *tests)
         for tool in ("memcheck", "synccheck", "racecheck")

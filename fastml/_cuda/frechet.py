@@ -17,7 +17,8 @@ from fastml._cuda.launch import Kernel
 from fastml._cuda.memory import download, require, slabs, upload, xp
 from fastml._cuda.teams import last_greatest, share_of, whole_block
 
-_PIVOTS_PER_PANEL, _ROWS_AT_ONCE = 32, 8
+_ROWS_AT_ONCE = 8
+_PIVOTS_PER_PANEL = 4 * _ROWS_AT_ONCE
 _NEGLIGIBLE = 2.0**-50  # a singular value, beside the root of the sum of their squares
 _USUAL_LEAST = 2.0**-25  # one that counts, likewise
 _MOST_SHORTFALL = 2.0**-30  # of the polar factor's squares. It can then be only in values under `_USUAL_LEAST`

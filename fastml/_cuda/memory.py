@@ -48,6 +48,7 @@ def download(array: Array) -> np.ndarray:
 def _relay(on_host: np.ndarray, on_gpu: Array, is_upload: bool) -> None:
     """Copy through pinned buffers, from several threads. The driver fills its own from one, at a third the speed."""
     on_host, on_gpu, stream = on_host.reshape(-1), on_gpu.reshape(-1), xp.cuda.get_current_stream()
+    stream.synchronize()  # to other threads, its handle may mean their own default stream
     size = _BUFFER_BYTES // on_host.itemsize
 
     def copy(start: int, _: Any) -> None:

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 
 from fastml import metrics, svm
 from fastml._arrays import Resident
 from fastml._cuda import frechet
 from fastml._cuda import svm as backend
 from fastml._cuda.memory import upload
-from tests.cuda.machines import either
+from tests.cuda.machines import either, on_cpu
 from tests.reference import kernel_matrix, kkt_violation
 
 N_ROWS = either(20, 330)
@@ -102,3 +103,13 @@ def test_statistics_from_batches(rng, monkeypatch):
         statistics.update(batch)
     assert_allclose(statistics.covariance, np.cov(X.T), atol=1e-13)
     assert_allclose(statistics.merge(statistics).covariance, np.cov(np.vstack([X, X]).T), atol=1e-13)
+
+
+@pytest.mark.parametrize("n_rows", either([9, 14], [300, 600, 900, 1700]))
+def test_ties_give_the_cpus_first_pair(n_rows, rng):
+    """All variables tie at the start. Under a kernel that is not definite, the path decides the optimum."""
+    X, y = rng.normal(size=(n_rows, 3)), rng.permutation(n_rows) % 2
+    with pytest.warns(ConvergenceWarning):
+        ours = svm.SVC(max_iter=1).fit(X, y)
+    with on_cpu(), pytest.warns(ConvergenceWarning):
+        assert list(ours.support_) == list(svm.SVC(max_iter=1).fit(X, y).support_)

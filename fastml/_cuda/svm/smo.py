@@ -33,7 +33,7 @@ def _best_partner(bench: Bench, i: int, top: float, row: Array) -> int:
         for k in range(AT_ONCE):
             if gaps[k] > 0 and gaps[k] * gaps[k] >= _ALMOST_ONE * best * curvatures[k]:  # most need no division
                 gain = gaps[k] * gaps[k] / curvatures[k]
-                best, partner = max(gain, best), _within(bench, start, k) if gain >= best else partner
+                best, partner = max(gain, best), max(_within(bench, start, k), partner) if gain >= best else partner
     best, partner = last_greatest(block, best, partner)
     return partner if best > 0 else i
 
@@ -57,7 +57,7 @@ def _update(bench: Bench, row_i: Array, drop_i: float, row_j: Array, drop_j: flo
             t = _within(bench, start, k)
             residuals[k] = fma(row_j[t], drop_j, fma(row_i[t], drop_i, bench.residuals[t]))
             rise, bottom = residuals[k] + bench.rise_offsets[t], min(bottom, residuals[k] + bench.fall_offsets[t])
-            top, steepest = max(rise, top), t if rise >= top else steepest
+            top, steepest = max(rise, top), max(t, steepest) if rise >= top else steepest
         for k in range(AT_ONCE):
             bench.residuals[_within(bench, start, k)] = residuals[k]
     top, steepest = last_greatest(block, top, steepest)

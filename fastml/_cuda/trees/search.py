@@ -139,6 +139,7 @@ def _judge_rows(
     sums: Array,
     best: Split,
 ) -> Split:
+    """A cut at the edge of a bin that was not kept cannot win, so it does not matter which row seems to follow it."""
     left, channels = sums[0, :, thread()], node.channels[: node.summary.n_tallied]
     size, column, last_bin = count_parts(len(entries), team.size), table.columns[turn.feature], -1
     start, stop = team.rank * size, min((team.rank + 1) * size, len(entries) - 1)
