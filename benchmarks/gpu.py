@@ -52,10 +52,10 @@ def sanitize():
     if not (sanitizer := shutil.which("compute-sanitizer")):
         return "skipped, as compute-sanitizer is not on the PATH"
     tests = sys.executable, "-m", "pytest", "-q", *_KERNEL_TESTS
-    results = [
-        _passes(sanitizer, "--tool", tool, "--error-exitcode", "1", *tests)
-        for tool in ("memcheck", "synccheck", "racecheck")
-    ]
+    options = "--error-exitcode", "1"
+    options += "--kernel-name-exclude", "kns=cupy_"  # racecheck warns of CuPy's own scan
+    options += "--report-api-errors", "no"  # cuda-bindings asks the driver for functions that it may not have
+    results = [_passes(sanitizer, "--tool", tool, *options, *tests) for tool in ("memcheck", "synccheck", "racecheck")]
     return "passed" if all(results) else "FAILED"
 
 

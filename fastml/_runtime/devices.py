@@ -7,7 +7,7 @@ from fastml._cuda import what_is_missing
 from fastml._runtime.config import get_config
 from fastml._runtime.errors import NoGpuError
 
-_LEAST_WORK_FOR_A_GPU = 1 << 33  # below this, the CPU is done in about the time that a GPU takes to start
+_LEAST_WORK_FOR_A_GPU = 1 << 33  # about where an H100 draws level with 16 cores
 
 
 def device_for(work: int, *matrices: Any) -> str:
