@@ -72,6 +72,8 @@ def test_what_neither_library_has_is_an_error():
         importlib.import_module("fastml.nothing")
     with pytest.raises(ImportError, match="Nothing"):
         from fastml.preprocessing import Nothing  # noqa: F401
+    with pytest.raises(ImportError, match=r"cannot import name 'typo' from 'fastml\.stats'"):
+        from fastml.stats import typo  # noqa: F401
 
 
 def test_scikit_learns_settings_pass_through():

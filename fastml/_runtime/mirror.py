@@ -43,7 +43,10 @@ class _Finder(MetaPathFinder, Loader):
     """It is asked last, so it sees only the modules that have no file."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        stock = find_spec(_stock_path(name)) if name.startswith("fastml.") else None
+        try:
+            stock = find_spec(_stock_path(name)) if name.startswith("fastml.") else None
+        except ModuleNotFoundError:  # its parent is fastml's alone
+            return None
         return stock and ModuleSpec(name, self, is_package=stock.submodule_search_locations is not None)
 
     def exec_module(self, module: ModuleType) -> None:

@@ -19,7 +19,7 @@ from fastml._cpu.simd.arithmetic import (
     zero_sums,
 )
 from fastml._cpu.simd.blocks import Block
-from fastml._cpu.simd.lists import append, load_at
+from fastml._cpu.simd.lists import append, load_at, load_pairs_at
 from fastml._cpu.simd.memory import (
     array_at,
     load,
@@ -48,6 +48,7 @@ __all__ = [
     "largest",
     "load",
     "load_at",
+    "load_pairs_at",
     "load_word",
     "lowest_bit",
     "multiply_add",

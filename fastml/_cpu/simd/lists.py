@@ -34,13 +34,42 @@ def load_at(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     return row(array, types.int64, offsets), emit
 
 
+@intrinsic
+def load_pairs_at(_: Any, array: Any, numbers: Any) -> Any:
+    """From an array of int32 and float32 in turn, these pairs of both. A gather costs the same for twice the bytes."""
+    rows = types.Tuple([BlockType(types.int32, 1), BlockType(types.float32, 1)])
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, firsts, seconds = address_of(context, builder, array, args[0], [I64(0)], 2), [], []
+        for register in cgutils.unpack_tuple(builder, args[1]):
+            for lane in range(register.type.count * context.enable_boundscheck):
+                number = builder.sext(builder.extract_element(register, I32(lane)), I64)
+                address_of(context, builder, array, args[0], [builder.add(number, number)], 2)
+            kind = ir.VectorType(I64, register.type.count)
+            pairs = _gather_any(builder, builder.bitcast(first, cgutils.voidptr_t), register, 8, kind)
+            firsts.append(builder.trunc(pairs, register.type))
+            seconds.append(
+                builder.bitcast(builder.trunc(builder.lshr(pairs, kind(32)), register.type), rows[1].register)
+            )
+        return context.make_tuple(builder, rows, [cgutils.pack_array(builder, each) for each in (firsts, seconds)])
+
+    return rows(array, numbers), emit
+
+
 def _gather(builder: Any, first: Any, offsets: Any, size: int) -> Any:
     kind, first = offsets.type, builder.bitcast(first, cgutils.voidptr_t)
     if _IS_AVX2:
         return call(builder, "llvm.x86.avx2.gather.d.d.256", kind, kind(None), first, offsets, kind(-1), _BYTE(size))
+    return _gather_any(builder, first, offsets, size, kind)
+
+
+def _gather_any(builder: Any, first: Any, offsets: Any, size: int, kind: Any) -> Any:
     addresses = builder.gep(first, [offsets], source_etype=ir.IntType(8 * size))
     addresses.type = ir.VectorType(first.type, kind.count)  # llvmlite knows only of single addresses
-    name, every_lane = f"llvm.masked.gather.v{kind.count}i32.v{kind.count}p0", ir.VectorType(_BIT, kind.count)(1)
+    name, every_lane = (
+        f"llvm.masked.gather.v{kind.count}{kind.element}.v{kind.count}p0",
+        ir.VectorType(_BIT, kind.count)(1),
+    )
     return call(builder, name, kind, addresses, I32(1), every_lane, kind(None))
 
 

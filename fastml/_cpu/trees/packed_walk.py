@@ -14,7 +14,7 @@ import numpy as np
 
 from fastml._backends import LEAF, DamagedTreeError
 from fastml._cpu.passes import largest_magnitude
-from fastml._cpu.simd import append, array_at, count_above, filled, load, load_at, prefetch, store
+from fastml._cpu.simd import append, array_at, count_above, filled, load, load_at, load_pairs_at, prefetch, store
 from fastml._cpu.target import LANES_32, TARGET
 from fastml._cpu.tiles import chunk_range, first_lanes, frozen
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
@@ -169,10 +169,9 @@ def _step(
     links, thresholds, bits = packed.links[2 * first :], packed.thresholds[2 * first + 1 :], packed.column_bits
     if _GATHERS_PAY:
         for i in range(0, count, LANES_32):
-            places = load(at, (i,)) * 2
-            own = load_at(links, 0, places)
+            own, limits = load_pairs_at(links, load(at, (i,)))
             values = load_at(X, 0, load(rows, (i,)) * row_step + (own & ((1 << bits) - 1)))
-            store(at, (i,), count_above(own >> bits, values, load_at(thresholds, 0, places)))
+            store(at, (i,), count_above(own >> bits, values, limits))
     else:
         for i in range(count):
             link = links[2 * at[i]]
