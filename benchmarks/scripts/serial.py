@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
+from fastml import cluster, ensemble, linear_model, neighbors, svm, tree
 from fastml._runtime import tasks, threads
 
 N_THREADS = 64
@@ -31,7 +31,6 @@ def _jobs():
     yield "AdaBoost", partial(ensemble.AdaBoostClassifier(random_state=0).fit, X, y)
     yield "SVC", partial(svm.SVC().fit, X[:30_000], y[:30_000])
     yield "logistic regression", partial(linear_model.LogisticRegression().fit, X, signal.argsort().argsort() // 20_000)
-    yield "AUC", partial(metrics.roc_auc_score, np.tile(y, 10), X[:, :10].ravel())
 
 
 def _measure(job):
@@ -54,7 +53,7 @@ def _measure(job):
 def main():
     print(f"{'':22}{'one core':>10}{'serial':>9}{'in fewer chunks':>17}{'best speed-up':>15}")
     with (
-        mock.patch.object(threads, "_allowed_cores", lambda: N_THREADS),
+        mock.patch.object(threads, "_allowed_cores", return_value=N_THREADS),
         mock.patch.object(threads, "_outside_limits", list),
         threads.serial_blas(),
     ):

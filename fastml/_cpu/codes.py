@@ -20,7 +20,7 @@ from fastml._cpu.simd import Block, take_rows
 from fastml._cpu.target import LANES_32, ROWS
 from fastml._cpu.tiles import chunk_range, frozen, packed, rows_per_chunk, scatter, tile
 from fastml._runtime.compiler import helper, inlined
-from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.tasks import Task, count_chunks, round_up
 from fastml._sampling import middle, sample_rows
 
 RADIUS = 16_000.0  # differences fit in int16, and squared distances in int32
@@ -82,7 +82,7 @@ def empty_codes(n_rows: int, width: int) -> Codes:
 def encode(X: np.ndarray, frame: Frame, axes: np.ndarray | None = None) -> Codes:
     width = X.shape[1] if axes is None else len(axes)
     codes = empty_codes(len(X), width)
-    size = ROWS * count_chunks(rows_per_chunk(X.shape[1]), ROWS)
+    size = round_up(rows_per_chunk(X.shape[1]), ROWS)
     if axes is None:
         _encode(count_chunks(len(X), size), size, frozen(X), frame, codes)
     else:

@@ -12,7 +12,8 @@ FEWEST_VALUES = 1 << 20  # below this NumPy is as quick, and a small job has les
 _VALUES_PER_CHUNK = 1 << 17
 _MOST_PARTIAL_SUMS = 256
 _SAMPLE_ROWS = 31
-_SAMPLE_PLACES = np.arange(_SAMPLE_ROWS) * 0.6180339887 % 1  # evenly spread, but in step with no period of the rows
+GOLDEN_RATIO = 1.6180339887  # the fractions of its multiples are evenly spread, but in step with no period
+_SAMPLE_PLACES = np.arange(_SAMPLE_ROWS) * GOLDEN_RATIO % 1
 
 
 def largest_magnitude(X: np.ndarray) -> float:

@@ -75,6 +75,10 @@ def count_chunks(n_items: int, chunk_size: int) -> int:
     return -(-n_items // chunk_size)
 
 
+def round_up(count: int, multiple: int) -> int:
+    return count_chunks(count, multiple) * multiple
+
+
 @intrinsic
 def take_ticket(_: Any, counter: Any) -> Any:
     """`counter[0]++`, atomically: for chunks that each own some scratch, and share out the work among themselves."""

@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastml._backends import Dual, Goal, Gram
+from fastml._cpu.passes import GOLDEN_RATIO
 
 _NEW_VARIABLES = 1024  # in a working set
 _FEWEST_IN_A_BATCH = 6  # problems that can keep the threads busy by themselves
@@ -22,7 +23,6 @@ _BRIEF_STEPS = 200
 _ROUGH_SHARE, _FINE_SHARE = 0.5, 0.1  # of its gap, to which a working set is solved
 _SHARE_WORTH_SHRINKING = 0.5
 _DUST = 1e-14  # of the largest coefficient
-_GOLDEN_RATIO = 1.6180339887
 
 
 class Solutions(NamedTuple):
@@ -75,7 +75,7 @@ def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps:
             part = _part(dual, chosen)
             _solve_in_rounds(gram, part, goal, shrinking, steps, watcher)
         else:
-            chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * _GOLDEN_RATIO % 1)
+            chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * GOLDEN_RATIO % 1)
             part = _part(dual, chosen)
             gram.descend(part, np.array([0, len(part.rows)]), goal._replace(gap=max(gap, goal.gap)), steps)
             watcher.after_round(steps.item(), top - bottom)

@@ -13,7 +13,7 @@ from fastml._cpu.simd import Block, load, lowest_bit, row_by_row, take_rows
 from fastml._cpu.target import LANES_32, ROWS
 from fastml._cpu.tiles import chunk_range, prefetch_listed, prefetch_part, rows_per_chunk, tile
 from fastml._runtime.compiler import helper, inlined, reordered
-from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.tasks import Task, count_chunks, round_up
 
 _MOST_ROWS_PER_CHUNK = 1024
 
@@ -40,11 +40,11 @@ class Seeding:
         limit = np.full_like(panels.norms, FARTHEST)
         limit.ravel()[len(X) :] = -1
         self._rows = _Rows(X, weights, frame, codes, panels, np.full(len(X), np.inf), limit)
-        self._size = LANES_32 * count_chunks(min(_MOST_ROWS_PER_CHUNK, 2 * rows_per_chunk(X.shape[1])), LANES_32)
+        self._size = round_up(min(_MOST_ROWS_PER_CHUNK, 2 * rows_per_chunk(X.shape[1])), LANES_32)
         self._n_chunks = count_chunks(len(X), self._size)
 
     def score(self, rows: np.ndarray) -> np.ndarray:
-        height = ROWS * count_chunks(len(rows), ROWS)
+        height = round_up(len(rows), ROWS)
         closer = np.empty((height, len(self._rows.limit)), np.uint32)
         self._trials = _Trials(rows, closer, np.empty((len(rows), self._n_chunks)))
         _score(self._n_chunks, self._size, self._rows, self._trials)

@@ -9,13 +9,13 @@ import numpy as np
 from fastml._backends import REST
 from fastml._cpu.logistic.curvature import Curvatures, Sampling, sum_grams
 from fastml._cpu.logistic.lasso import lasso
-from fastml._cpu.logistic.layout import SPARSE_ENTRY_COST, dense_layout, padded, sparse_layout, tiled_width
+from fastml._cpu.logistic.layout import SPARSE_ENTRY_COST, dense_layout, sparse_layout, tiled_width
 from fastml._cpu.logistic.loss import ROWS_PER_BLOCK, link_for, merge, sweep
 from fastml._cpu.logistic.rows import Dense, Rows
 from fastml._cpu.passes import typical_row
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import aligned_empty
-from fastml._runtime.tasks import count_chunks
+from fastml._runtime.tasks import count_chunks, round_up
 
 __all__ = ["lasso", "prepare"]
 
@@ -50,7 +50,7 @@ class Examples:
         n_chunks = _power_of_two(
             self.pass_cost / _COST_PER_CHUNK, max(2, layout.n_entries / (_ENTRIES_PER_SUM * self._size)), _MOST_CHUNKS
         )
-        self._chunk_size = padded(count_chunks(len(labels), n_chunks), ROWS_PER_BLOCK)
+        self._chunk_size = round_up(count_chunks(len(labels), n_chunks), ROWS_PER_BLOCK)
         self._partial_sums = aligned_empty((count_chunks(len(labels), self._chunk_size), *layout.shape), float)
         self._parameters = aligned_empty(layout.shape, float)
         self._parameters.fill(0)
@@ -61,7 +61,7 @@ class Examples:
     def _sweep(self, rows: Rows, link: Any, parameters: np.ndarray | float) -> tuple[float, np.ndarray]:
         n_chunks, height = self._partial_sums.shape[:2]
         self._parameters.reshape(height, -1)[: self._size, : self._n_scores] = parameters
-        scores_shape = (ROWS_PER_BLOCK, padded(self._n_scores, LANES_64))[: self._parameters.ndim]
+        scores_shape = (ROWS_PER_BLOCK, round_up(self._n_scores, LANES_64))[: self._parameters.ndim]
         shapes, losses = ((ROWS_PER_BLOCK, self._layout.block_width), scores_shape), np.empty(n_chunks)
         sweep(
             n_chunks,

@@ -6,12 +6,12 @@ import numpy as np
 
 from fastml._backends import REST
 from fastml._cpu.logistic.rows import Rows, add_gram
+from fastml._cpu.passes import GOLDEN_RATIO
 from fastml._cpu.simd import zeroed_scratch
 from fastml._cpu.tiles import chunk_range
 from fastml._runtime.tasks import Task
 
 _ROWS_PER_BLOCK = 64
-_GOLDEN_RATIO = 1.6180339887  # staggers the pairs' samples
 
 
 class Sampling(NamedTuple):
@@ -34,7 +34,7 @@ def sum_grams(chunk: int, size: int, rows: Rows, sampling: Sampling, block_width
     part, pair = chunk // len(pairs), chunk % len(pairs)
     (start, stop), first, second = chunk_range(part, size, len(weights)), pairs[pair, 0], pairs[pair, 1]
     block, scales = zeroed_scratch((_ROWS_PER_BLOCK, block_width)), zeroed_scratch((_ROWS_PER_BLOCK,))
-    taken, count, credit = np.empty(_ROWS_PER_BLOCK, np.int64), 0, chunk * _GOLDEN_RATIO % 1
+    taken, count, credit = np.empty(_ROWS_PER_BLOCK, np.int64), 0, chunk * GOLDEN_RATIO % 1
     for row in range(start, stop):
         curvature = (
             weights[row] * chances[first, row] * (1 - chances[first, row] if second == REST else chances[second, row])

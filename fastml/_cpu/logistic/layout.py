@@ -12,7 +12,7 @@ from fastml._cpu.logistic.rows import Dense, Rows, Sparse
 from fastml._cpu.passes import sample_places, typical_row
 from fastml._cpu.target import LANES_64, ROW_REGISTERS, ROWS
 from fastml._cpu.tiles import frozen
-from fastml._runtime.tasks import count_chunks
+from fastml._runtime.tasks import round_up
 
 _DENSE_ENTRY_COST, SPARSE_ENTRY_COST = 20, 40
 _FAR = 100  # from the origin, for its spread
@@ -28,20 +28,16 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]  # of the parameters, padded
 
 
-def padded(count: int, multiple: int) -> int:
-    return count_chunks(count, multiple) * multiple
-
-
 def tiled_width(size: int) -> int:
     """Whole tiles either way, in an odd number of cache lines, so that a column spreads over all the cache's sets."""
-    return padded(max(padded(size, ROWS), padded(size, LANES_64)), 8) | 8
+    return round_up(max(round_up(size, ROWS), round_up(size, LANES_64)), 8) | 8
 
 
 def dense_layout(X: np.ndarray, n_scores: int, constant: float, centre: np.ndarray) -> Layout:
     size = X.shape[1] + 1
-    entry_cost = _DENSE_ENTRY_COST + (2 * padded(n_scores, 16) if n_scores > 1 else 0)
+    entry_cost = _DENSE_ENTRY_COST + (2 * round_up(n_scores, 16) if n_scores > 1 else 0)
     row_cost, width = size * (size / 2 + _DENSE_ENTRY_COST), tiled_width(size)
-    shape = (width, padded(n_scores, LANES_64)) if n_scores > 1 else (width,)
+    shape = (width, round_up(n_scores, LANES_64)) if n_scores > 1 else (width,)
     return Layout(Dense(frozen(X), centre, constant), centre, X.size, entry_cost, row_cost, width, shape)
 
 
@@ -51,7 +47,7 @@ def sparse_layout(X: Any, n_scores: int, constant: float, may_centre: bool) -> L
     rows, size = Sparse(values, columns, X.indptr.astype(np.int64), X.shape[1], constant), X.shape[1] + 1
     row_cost = SPARSE_ENTRY_COST / 2 * np.square(np.diff(rows.starts) + 1.0).mean()
     # With whole registers for each feature, a load never straddles two earlier stores.
-    shape = (size + 1, padded(n_scores, LANES_64 // ROW_REGISTERS)) if n_scores > 1 else (size,)
+    shape = (size + 1, round_up(n_scores, LANES_64 // ROW_REGISTERS)) if n_scores > 1 else (size,)
     return Layout(rows, centre, X.nnz, SPARSE_ENTRY_COST * (1 + n_scores / 4), row_cost, 0, shape)
 
 

@@ -22,7 +22,7 @@ from fastml._cpu.simd import (
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import LANE_NUMBERS, chunk_range, rows_per_chunk
 from fastml._runtime.compiler import method
-from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.tasks import Task, count_chunks, round_up
 
 ROWS_PER_BLOCK = 48  # whole tiles, and whole vectors
 _to_errors = method("to_errors")
@@ -82,9 +82,9 @@ class Softmax(NamedTuple):
 
 def link_for(labels: np.ndarray, weights: np.ndarray, n_scores: int) -> Sigmoid | Softmax:
     if n_scores > 1:
-        is_class = np.arange(count_chunks(n_scores, LANES_64) * LANES_64) < n_scores
+        is_class = np.arange(round_up(n_scores, LANES_64)) < n_scores
         return Softmax(labels, weights, np.empty((n_scores, len(labels))), np.where(is_class, 0.0, -np.inf))
-    arrays = np.zeros((4, count_chunks(len(labels), LANES_64) * LANES_64))
+    arrays = np.zeros((4, round_up(len(labels), LANES_64)))
     arrays[0, : len(labels)], arrays[1, : len(labels)] = 2 * labels - 1, weights
     return Sigmoid(arrays[0], arrays[1], arrays[2:])
 

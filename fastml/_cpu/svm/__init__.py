@@ -13,7 +13,7 @@ from fastml._cpu.svm.sums import NO_SUMS, Terms, add_up_linear, add_up_stored, b
 from fastml._cpu.svm.values import Bands, exact_for, own_values
 from fastml._cpu.target import LANES_64, ROWS
 from fastml._cpu.tiles import aligned_empty, frozen, rows_per_chunk
-from fastml._runtime.tasks import count_chunks
+from fastml._runtime.tasks import count_chunks, round_up
 from fastml._runtime.threads import thread_count
 
 _FEWEST_VARIABLES, _MOST_VARIABLES = 32, 4096  # in `capacity`
@@ -55,7 +55,7 @@ class Gram:
     def _scratch(self, size: int, most_rows: int, n_cores: int, n_problems: int) -> Scratch:
         """Share out the cache among as many threads as can each keep a quarter of the rows that they may need."""
         n_panels, side = count_chunks(size, LANES_64), min(size, self.capacity // 2, _MOST_FREE_VARIABLES)
-        width, all_rows = n_panels * LANES_64, count_chunks(size, ROWS) * ROWS
+        width, all_rows = n_panels * LANES_64, round_up(size, ROWS)
         fixed = width * self._n_features + side * side
         n_threads = max(1, min(n_cores, n_problems, self._n_values // (fixed + width * most_rows // 4)))
         n_bands = min(
@@ -128,7 +128,7 @@ class Machine:
 
 
 def _swept(kernel: Kernel, bands: Bands, terms: Terms, X: np.ndarray, rows: np.ndarray, n_outputs: int) -> np.ndarray:
-    out = np.empty((n_outputs, count_chunks(len(rows), LANES_64) * LANES_64))
+    out = np.empty((n_outputs, round_up(len(rows), LANES_64)))
     sweep(kernel, bands, terms, X, rows, out)
     return out[:, : len(rows)]
 

@@ -9,13 +9,14 @@ from fastml._cpu.tiles import frozen
 from fastml._cpu.trees import direct_walk, packed_walk
 from fastml._cpu.trees.arrival import EACH, LEAVES, SUM, VOTE, Job, Trees
 from fastml._runtime.tasks import count_chunks
+from fastml._runtime.threads import thread_count
 
 _FEWEST_ROWS_TO_PACK = 64
 _NODES_PACKED_PER_WALK = 12  # in the time that packing saves
 _BYTES_PER_CHUNK = 1 << 20  # of X, which stay in cache while the trees stream past
 _ROWS_PER_CHUNK = 256, 4096  # the fewest for wide rows, and the most
 _FEWEST_WALKS_PER_CHUNK = 1 << 12
-_FEWEST_CHUNKS = 8
+_CHUNKS_PER_THREAD = 4
 _ALL_ROWS, _NO_WEIGHTS = np.empty(0, np.bool_), np.empty(0)
 
 
@@ -52,8 +53,8 @@ class Walker:
     def _walk(self, X: np.ndarray, job: Job) -> np.ndarray:
         size = len(X)
         if size * self._n_trees > _FEWEST_WALKS_PER_CHUNK:
-            fewest, most = _ROWS_PER_CHUNK
-            size = min(max(_BYTES_PER_CHUNK // X[0].nbytes, fewest), most, count_chunks(size, _FEWEST_CHUNKS))
+            (fewest, most), share = _ROWS_PER_CHUNK, count_chunks(size, _CHUNKS_PER_THREAD * thread_count())
+            size = min(max(_BYTES_PER_CHUNK // X[0].nbytes, fewest), most, share)
             size = max(size, count_chunks(_FEWEST_WALKS_PER_CHUNK, self._n_trees))
         self._walk_in_chunks(size, X, job)
         return job.out
