@@ -51,7 +51,8 @@ def _fill(
     across = (len(panels) + plan.width - 1) // plan.width
     top, bottom = chunk_range(chunk // across, len(plan.strip), len(X))
     left, right = chunk_range(chunk % across, plan.width, len(panels))
-    strip, strip_out, edge = X[top:bottom], out[top:bottom], np.empty((ROWS, LANES_64), np.float64)
+    strip = np.asarray(X[top:bottom], np.float64)  # widened once, and not for every panel
+    strip_out, edge = out[top:bottom], np.empty((ROWS, LANES_64), np.float64)
     for first_panel in range(left, right, plan.sweep):
         for first in range(0, len(strip), ROWS):
             rows = take_rows(plan.strip, first, len(strip))
