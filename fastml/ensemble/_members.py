@@ -84,6 +84,9 @@ def grow_together(
     **data: Any,
 ) -> list[Plan]:
     """A tree for each seed. Callbacks are shown `state_of(plans so far)`."""
+    if not model.warm_start:  # the old trees would double the memory, and no longer match `classes_`
+        vars(model).pop("estimators_", None)
+        forget_grove(model)
     n_threads, done = count_cluster_threads(model.n_jobs), list[Plan]()
     batches = grow_on_cluster(training, plan, seeds, n_threads) if n_threads else _grow_here(training, plan, seeds)
     with Progress.of_fit(model, len(seeds), **data) as progress, contextlib.closing(batches) as finished:

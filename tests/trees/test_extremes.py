@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 import warnings
+import weakref
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 
 import fastml
 from fastml import ensemble, tree
@@ -213,3 +215,21 @@ def test_a_pickle_holds_no_stray_memory(rng):
         [np.full(size, filler, np.uint8) for size in 2 ** np.arange(8, 18)]
         stored.add(pickle.dumps(tree.DecisionTreeClassifier(random_state=0).fit(X, X[:, 0] * X[:, 1] > 0)))
     assert len(stored) == 1
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier"])
+def test_an_interrupted_refit_does_not_give_the_old_trees_new_classes(name, monkeypatch, rng):
+    X, y = rng.normal(size=(40, 2)), np.arange(40) % 2
+    model = getattr(ensemble, name)(n_estimators=3).fit(X, y)
+    old_tree = weakref.ref(model.estimators_[0])
+    model.predict(X)
+
+    def interrupt(*_):
+        assert old_tree() is None  # or the two fits' memory would add up
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastml.tree._growing.Training.grow", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y + 5)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
