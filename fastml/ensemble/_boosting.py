@@ -16,7 +16,7 @@ from fastml._backends import Trees
 from fastml._progress import Progress
 from fastml._runtime.warning import warn
 from fastml._validation import check_sample_weight
-from fastml.ensemble._members import draw_counts
+from fastml.ensemble._members import draw_counts, drop_members
 from fastml.tree._grove import Replay
 from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
 from fastml.tree._inputs import checked_for_fit
@@ -79,6 +79,7 @@ def fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) ->
     by_class = class_weights(prototype, targets)
     if np.min(by_class) < 0:
         return False
+    drop_members(model)
     if classes is not None:
         model.classes_, model.n_classes_ = classes[0], len(classes[0])
     model.estimator_, training = prototype, Training(rows, encoded, classes, prototype.splitter, model.n_estimators)

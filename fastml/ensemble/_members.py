@@ -84,9 +84,8 @@ def grow_together(
     **data: Any,
 ) -> list[Plan]:
     """A tree for each seed. Callbacks are shown `state_of(plans so far)`."""
-    if not model.warm_start:  # the old trees would double the memory, and no longer match `classes_`
-        vars(model).pop("estimators_", None)
-        forget_grove(model)
+    if not model.warm_start:
+        drop_members(model)
     n_threads, done = count_cluster_threads(model.n_jobs), list[Plan]()
     batches = grow_on_cluster(training, plan, seeds, n_threads) if n_threads else _grow_here(training, plan, seeds)
     with Progress.of_fit(model, len(seeds), **data) as progress, contextlib.closing(batches) as finished:
@@ -132,6 +131,12 @@ _groves: dict[int, _Known] = {}  # by `id`, as a model need not be hashable
 def forget_grove(model: Any) -> None:
     """Let go of the trees of an earlier fit."""
     _groves.pop(id(model), None)
+
+
+def drop_members(model: Any) -> None:
+    """Before a refit, as they would double its memory and, if it is interrupted, answer with the new `classes_`."""
+    vars(model).pop("estimators_", None)
+    forget_grove(model)
 
 
 def grove_of(model: Any) -> Grove | None:

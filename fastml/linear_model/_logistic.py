@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from fastml import _sklearn
 from fastml._arrays import spread
 from fastml._progress import Progress
+from fastml._refitting import all_or_nothing
 from fastml._runtime.fallback import accelerates_class, original_method, stock_method, unknown_extension
 from fastml._runtime.threads import serial_blas
 from fastml._validation import (
@@ -39,6 +40,7 @@ class LogisticRegression(stock.LogisticRegression):
     """The objective that `solver` stands for, minimised by Newton's method or L-BFGS, whichever suits the data."""
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         given, metadata = (X, y, sample_weight), _sklearn.callback_metadata(self, sample_weight, params)
         if reason := _reason_to_fall_back(self, X):

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastml import _sklearn
 from fastml._arrays import as_dtype
 from fastml._progress import Progress
+from fastml._refitting import all_or_nothing
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
 from fastml._runtime.warning import warn
 from fastml._validation import SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
@@ -45,6 +46,7 @@ class SVC(stock.SVC, CallbackSupportMixin):
     coef_ = property(_coef)
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         wants_chances = self.probability not in (False, "deprecated")
         if reason := "probability=True is deprecated" if wants_chances else _exotic(self, X):
@@ -103,6 +105,7 @@ class SVR(stock.SVR, CallbackSupportMixin):
     coef_ = property(_coef)
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if reason := _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)

@@ -10,6 +10,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
+from fastml._refitting import all_or_nothing
 from fastml._runtime.fallback import accelerates_class, original_method
 from fastml._sklearn import fit_context
 from fastml.tree import _grove, _growing
@@ -24,6 +25,7 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier, CallbackSupportMixin)
     """scikit-learn's tree, node for node unless weights are fractional."""
 
     @fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return _growing.fit(self, X, y, sample_weight, check_input)
 

@@ -1,11 +1,14 @@
 """An SVM's memory, and Ctrl-C."""
 
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from fastml.linear_model import LogisticRegression
 from fastml.svm import SVC
+from fastml.tree import DecisionTreeClassifier
 
 pytestmark = pytest.mark.on_cpu
 
@@ -45,3 +48,20 @@ INTERRUPTED = """
 @pytest.mark.parametrize(("model", "n_classes"), [("SVR()", 2), ("SVC()", 50), ("LogisticRegression(tol=0)", 100)])
 def test_ctrl_c_ends_a_long_fit_and_leaves_the_model_usable(run_python, model, n_classes):
     assert run_python(INTERRUPTED, MODEL=model, CLASSES=n_classes) == "True"
+
+
+@pytest.mark.parametrize(
+    ("model", "slow_part"),
+    [
+        (SVC(), "fastml.svm._estimators.fit_machine"),
+        (LogisticRegression(), "fastml.linear_model._logistic._solve"),
+        (DecisionTreeClassifier(), "fastml.tree._growing.Training.grow"),
+    ],
+)
+def test_an_interrupted_refit_leaves_the_old_model(model, slow_part, monkeypatch, rng):
+    X, y = rng.normal(size=(40, 3)), np.arange(40) % 2
+    expected = model.fit(X, y).predict(X)
+    monkeypatch.setattr(slow_part, Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[:, :2], y + 5)
+    np.testing.assert_array_equal(model.predict(X), expected)

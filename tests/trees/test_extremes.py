@@ -217,7 +217,7 @@ def test_a_pickle_holds_no_stray_memory(rng):
     assert len(stored) == 1
 
 
-@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier"])
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier", "AdaBoostClassifier"])
 def test_an_interrupted_refit_does_not_give_the_old_trees_new_classes(name, monkeypatch, rng):
     X, y = rng.normal(size=(40, 2)), np.arange(40) % 2
     model = getattr(ensemble, name)(n_estimators=3).fit(X, y)
