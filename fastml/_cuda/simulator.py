@@ -29,7 +29,7 @@ class _Warp:
 
 def _local_array(shape: Any, dtype: Any) -> np.ndarray:
     """Full of what no kernel can use, as fresh memory may be."""
-    return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else -(2**30), dtype)
+    return np.full(shape, np.nan if np.dtype(dtype).kind == "f" else -(2**30)).astype(dtype)
 
 
 def _shared_array(shape: Any, dtype: Any, alignment: int = 0) -> np.ndarray:
