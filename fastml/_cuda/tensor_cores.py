@@ -13,9 +13,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from fastml._cuda import IS_SIMULATED
-from fastml._cuda.language import Array, device, thread
+from fastml._cuda.language import WARP, Array, device, thread
 from fastml._cuda.memory import xp
 from fastml._cuda.tiles import Tile
+from fastml._runtime.tasks import count_chunks, round_up
 
 GROUP, CHUNK, LANES_PER_ROW = 8, 16, 4
 _OLDEST_GPU = 80  # that has bfloat16
@@ -33,7 +34,7 @@ def are_present() -> bool:
 
 def padded_shape(n_rows: int, n_features: int) -> tuple[int, int]:
     """In words. Whole tiles need no check on any load."""
-    return -(-n_rows // _SIDE) * _SIDE, -(-n_features // CHUNK) * CHUNK
+    return round_up(n_rows, _SIDE), round_up(n_features, CHUNK)
 
 
 def roundings(n_features: int) -> int:
@@ -42,7 +43,7 @@ def roundings(n_features: int) -> int:
     The split costs 2⁻¹⁶ thrice: once for each value, and once for the product of the low halves, which is left out.
     An instruction may also truncate each of its sixteen terms, its addend and its result, by two roundings.
     """
-    return 3 * 2**8 + 3 * -(-n_features // CHUNK) * (CHUNK + 2) * 2
+    return 3 * 2**8 + 3 * count_chunks(n_features, CHUNK) * (CHUNK + 2) * 2
 
 
 @device
@@ -85,13 +86,13 @@ def _multiply_add(_: Any, a: Any, b: Any, sums: Any) -> tuple:
 
 @device
 def _first_group(is_across: bool) -> int:
-    warp = thread() // 32
+    warp = thread() // WARP
     return warp % _WARPS_ACROSS * _ACROSS if is_across else warp // _WARPS_ACROSS * _DOWN
 
 
 @device
 def _row_of(i: int) -> int:
-    return (_first_group(False) + i) * GROUP + thread() % 32 // LANES_PER_ROW
+    return (_first_group(False) + i) * GROUP + thread() % WARP // LANES_PER_ROW
 
 
 @device
@@ -101,7 +102,7 @@ def _column_of(j: int) -> int:
 
 @device
 def _sharer() -> int:
-    return thread() // 32 % _WARPS_ACROSS * LANES_PER_ROW + thread() % LANES_PER_ROW
+    return thread() // WARP % _WARPS_ACROSS * LANES_PER_ROW + thread() % LANES_PER_ROW
 
 
 @device
@@ -119,7 +120,7 @@ def _add_up(A: Array, B: Array, _: float, sums: Array) -> None:
         for j in range(2 * _ACROSS):
             sums[i, j] = 0
     for chunk in range(A.shape[1] // CHUNK):
-        own = chunk * 32 + thread() % 32
+        own = chunk * WARP + thread() % WARP
         down, across = own + _first_group(False) * per_group, own + _first_group(True) * per_group
         a0, a1 = _four_words(A, down), _four_words(A, down + per_group)
         a2, a3 = _four_words(A, down + 2 * per_group), _four_words(A, down + 3 * per_group)

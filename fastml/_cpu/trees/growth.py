@@ -64,14 +64,22 @@ def advance(growth: Growth, table: Table, node: Node, draws: Draws, scratch: Scr
 
 
 @inlined
+def best_thread(splits: np.ndarray) -> int:
+    """The one that has found the best split. A tie goes to the earlier turn."""
+    leader = 0
+    for thread in range(1, len(splits)):
+        split, best = splits[thread], splits[leader]
+        if split.merit > best.merit or (split.merit == best.merit and split.turn < best.turn):
+            leader = thread
+    return leader
+
+
+@inlined
 def _close(
     growth: Growth, table: Table, node: Node, draws: Draws, shoot: Record, rows: np.ndarray, scratch: Scratch
 ) -> bool:
     """Act on the search's result. False if it has to be run again."""
-    state, rules, best = growth.state, growth.rules, growth.splits[0]
-    for split in growth.splits:
-        if split.merit > best.merit or (split.merit == best.merit and split.turn < best.turn):
-            best = split
+    state, rules, best = growth.state, growth.rules, growth.splits[best_thread(growth.splits)]
     number, middle, priority = state.n_nodes - 1, 0, 0.0
     if best.turn >= 0:
         trial, made = draws.trials[best.turn // 2], growth.nodes[number]

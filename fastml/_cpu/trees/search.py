@@ -67,8 +67,8 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
             judge(node, rules, bins, n_waiting, APART, _BEFORE, _BEFORE)
             n_waiting = 0
     for number in share:
-        if 0 <= bins.best.turn < 2 * number and (bins.best.merit == 0 if rules.criterion <= ENTROPY else count == 2):
-            return  # both sides are pure, and a tie goes to the earlier trial
+        if is_unbeatable(node, rules, bins.best, number):
+            return
         column = table.columns[trials[number].feature]
         if _has_one_cut(rules, column):
             continue
@@ -82,6 +82,12 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
                 break
             low, high = -missing_left, column.missing - 1 + column.has_missing - missing_left
             _try_every_cut(node, rules, scratch, count, low, high, 2 * number + missing_left)
+
+
+@inlined
+def is_unbeatable(node: Node, rules: Record, best: Record, number: int) -> bool:
+    """By the trials from this one on: both its sides are pure, and a tie goes to the earlier trial."""
+    return 0 <= best.turn < 2 * number and (best.merit == 0 if rules.criterion <= ENTROPY else node.summary.n_rows == 2)
 
 
 @inlined

@@ -88,7 +88,7 @@ def search(
                     floor,
                     greatest(whole_block(), _best_edge(team, table, turn, node, rules, bins)) - node.summary.margin,
                 )
-                if bins.shift or (table.columns[feature].has_near and not is_random(turn)):
+                if bins.shift or _may_part_near(table, turn):
                     count = keep_rows(team, bins, node, rules, floor, keys, entries)
                 else:
                     count, best = 0, _judge_edges(team, turn, node, rules, bins, floor, scratch.sums, best)
@@ -103,9 +103,15 @@ def search(
 
 
 @device
+def _may_part_near(table: Table, turn: Turn) -> bool:
+    """Whether some cuts may be forbidden for that. A random split's never is."""
+    return table.columns[turn.feature].has_near and not is_random(turn)
+
+
+@device
 def _best_edge(team: Team, table: Table, turn: Turn, node: Node, rules: Record, bins: Bins) -> float:
     """The most that this thread finds a cut between bins to gain, of those that are sure not to part near values."""
-    gain, may_be_near = -np.inf, table.columns[turn.feature].has_near and not is_random(turn)
+    gain, may_be_near = -np.inf, _may_part_near(table, turn)
     for column in range(1 + team.rank, bins.size, team.size):
         key = bins.first_key + (column << bins.shift) - n_keys_first(turn)
         if not (may_be_near and table.follows_closely[turn.feature, key]):
@@ -161,11 +167,7 @@ def _judge_rows(
         key, next_key = bins.first_key + rise, bins.first_key + (following >> POSITION_BITS)
         if key == next_key:
             continue
-        if (
-            column.has_near
-            and not is_random(turn)
-            and table.follows_closely[turn.feature, next_key - n_keys_first(turn)]
-        ):
+        if _may_part_near(table, turn) and table.follows_closely[turn.feature, next_key - n_keys_first(turn)]:
             low = value_of(table, turn.feature, rows[position])
             if are_near(column, low, value_of(table, turn.feature, rows[following & POSITION_MASK])):
                 continue

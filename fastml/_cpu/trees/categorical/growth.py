@@ -24,10 +24,7 @@ def _close(
     growth: Growth, table: Table, node: Node, draws: Draws, shoot: Record, rows: np.ndarray, scratch: Scratch
 ) -> bool:
     """Act on the search's result. False if it has to be run again."""
-    best = growth.splits[0]
-    for split in growth.splits:
-        if split.merit > best.merit or (split.merit == best.merit and split.turn < best.turn):
-            best = split
+    best = growth.splits[numeric.best_thread(growth.splits)]
     if best.turn < 0 or not table.columns[draws.trials[best.turn // 2].feature].is_categorical:
         return numeric._close(growth, table, node, draws, shoot, rows, scratch)
     priority, is_allowed = weigh_split(growth, node, best.fall)

@@ -35,8 +35,7 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
             continue
         if first < number:
             numeric.search(table, node, rules, trials, range(first, number, share.step), scratch)
-        is_perfect = best.merit == 0 if rules.criterion <= ENTROPY else node.summary.n_rows == 2
-        if is_past or (is_perfect and 0 <= best.turn < 2 * number):  # a tie goes to the earlier trial
+        if is_past or numeric.is_unbeatable(node, rules, best, number):
             return
         column, first = table.columns[trials[number].feature], number + share.step
         gather(table, column, node.rows[: n_filled_out(node)], scratch.keys)
