@@ -73,6 +73,7 @@ def _grow_trees() -> None:
     for X in ramp[:, None], ramp[:, None] + 1e12:  # the second needs full precision
         model = tree.DecisionTreeClassifier(ccp_alpha=1e-9).fit(X, ramp // 40)
         model.decision_path(X), model.predict(X[:1])
+    tree.ExtraTreeClassifier().fit(X, ramp // 40)
     ensemble.AdaBoostClassifier(n_estimators=2).fit(X, ramp // 40)
     ensemble.AdaBoostRegressor(n_estimators=2, random_state=0).fit(X, ramp)
 

@@ -8,12 +8,12 @@ after one.
 
 import math
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastml._cuda import IS_SIMULATED
+from fastml._runtime.variants import rebuild
 
 Array = Any  # in the GPU's memory: CuPy's on the host's side, and Numba's within a kernel
 
@@ -103,18 +103,8 @@ def borrow(function: Any, **replacements: Any) -> Any:
 
     `replacements` stand in for its global names, so a rule that both devices must follow is written once.
     """
-    unused = set(replacements)
+    return rebuild(function, replacements, _on_device)
 
-    def rebuild(original: Callable) -> Any:
-        names = dict(original.__globals__)
-        for name in original.__code__.co_names:
-            if name in replacements:
-                names[name] = replacements[name]
-                unused.discard(name)
-            elif isinstance(names.get(name), types.FunctionType):
-                names[name] = rebuild(names[name])
-        return device(types.FunctionType(original.__code__, names))
 
-    borrowed = rebuild(function)
-    assert not unused, f"{function.__name__} does not use {unused}"
-    return borrowed
+def _on_device(original: Any, changes: dict[str, Any]) -> Any:
+    return device(types.FunctionType(original.__code__, original.__globals__ | changes))

@@ -12,7 +12,6 @@ import functools
 import gc
 import operator
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
@@ -26,6 +25,7 @@ from numba.extending import lower_builtin
 from fastml._runtime.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable)
+_OPTIONS: dict[Callable, dict[str, Any]] = {}  # of each helper
 
 
 def helper(function: Function) -> Function:
@@ -60,12 +60,9 @@ def method(name: str) -> Callable[..., Any]:
     return _declare(call, lambda kinds: getattr(kinds[0].instance_class, name), forceinline=True)
 
 
-def variant(function: Function, **replacements: Any) -> Function:
-    """An undecorated copy, in which `replacements` stand in for global names. The original compiles none of them."""
-    assert replacements.keys() <= set(function.__code__.co_names), f"{function.__name__} does not use them all"
-    copy = FunctionType(function.__code__, function.__globals__ | replacements)
-    copy.__qualname__ = "_".join([function.__qualname__, "with", *replacements])  # its own entry in the cache
-    return copy  # type: ignore[return-value]
+def declare_like(original: Callable, copy: Function) -> Function:
+    """As the same kind of helper. The copy of a task's body stays undecorated."""
+    return _declare(copy, lambda _: copy, **_OPTIONS[original]) if original in _OPTIONS else copy
 
 
 def compile_entry(function: Callable, *, parallel: bool = False) -> Any:
@@ -107,6 +104,7 @@ def _declare(name: Function, choose: Callable[[tuple], Callable], **options: Any
         return context.call_internal(builder, part.fndesc, signature, args)
 
     infer_global(name, types.Function(Call))
+    _OPTIONS[name] = options
     return name
 
 

@@ -214,14 +214,20 @@ def widen(_: Any, sums: Any) -> Any:
     return sums(sums), lambda *emit_args: emit_args[-1][0]
 
 
-@intrinsic
-def where_less(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
-    """`np.where(a < b, chosen, other)`."""
+def _where(relation: str) -> Any:
+    """`np.where(a < b, chosen, other)` as a function of those four, or the same for another relation."""
 
     def choose(builder: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
-        return builder.select(compare(builder, "<", a, b), chosen, other)
+        return builder.select(compare(builder, relation, a, b), chosen, other)
 
-    return a(a, b, chosen, other), _lane_by_lane(choose)
+    @intrinsic
+    def where(_: Any, a: Any, b: Any, chosen: Any, other: Any) -> Any:
+        return a(a, b, chosen, other), _lane_by_lane(choose)
+
+    return where
+
+
+where_less, where_equal = _where("<"), _where("==")
 
 
 def row_by_row(function: Callable) -> Any:

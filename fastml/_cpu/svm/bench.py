@@ -16,7 +16,7 @@ from fastml._cpu.tiles import LANE_NUMBERS
 from fastml._runtime.compiler import helper, inlined
 
 NOT_CACHED = -1
-_ROWS_PER_EXTRA_BAND = 12  # the first guesses are the poorest
+_ROWS_PER_EXTRA_BAND = 192  # the first guesses are the poorest, and an easy problem needs few rows in all
 
 
 class Source(NamedTuple):

@@ -14,6 +14,7 @@ from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper, inlined
 
 APART = -1  # in place of a turn: each bin holds the whole left side of a different trial
+BEFORE = LANES_64 - 1  # the column of sums that precedes the first bin. It stays zero, and the bins start aligned.
 
 # Of candidates that tie, the one with the least (turn, cut) wins, as scikit-learn would meet it first.
 SPLIT = np.dtype(
@@ -34,6 +35,18 @@ class Bins(NamedTuple):
     turns: np.ndarray  # of each bin, when they are APART
     left: np.ndarray  # by channel
     right: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's arrays."""
+
+    bins: Bins
+    keys: np.ndarray  # by position in the node
+    kept_keys: np.ndarray
+    kept_positions: np.ndarray
+    spare: tuple  # for sorting those two
+    counts: np.ndarray  # small, and of several uses
+    lanes: np.ndarray  # [row, trial], for the random splits of a small node
 
 
 @inlined

@@ -12,19 +12,22 @@ from fastml._backends import LEAF, GrownTree, Order, Rules
 from fastml._cpu.sorting import MOST_DIGITS
 from fastml._cpu.target import LANES_32, LANES_64
 from fastml._cpu.tiles import aligned_empty, frozen
-from fastml._cpu.trees.bins import SPLIT, Bins
+from fastml._cpu.trees import random_search
+from fastml._cpu.trees.bins import SPLIT, Bins, Scratch
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.frontier import BUD
 from fastml._cpu.trees.growth import STEPS_PER_PAUSE, advance
 from fastml._cpu.trees.ledger import FINISHED, FULL, SHARING, SHOOT, STATE, Growth, are_whole, plant, rules_record
 from fastml._cpu.trees.node import COUNT, FIRST_TARGET, SUMMARY, WEIGHT, Node, Targets
-from fastml._cpu.trees.search import FEW_ROWS, Scratch, search
+from fastml._cpu.trees.search import FEW_ROWS, search
 from fastml._cpu.trees.table import Table
 from fastml._runtime.compiler import helper
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
+from fastml._runtime.variants import variant
 
 _MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
+_MOST_ROWS_IN_LANES = 256
 _LEAST_SHARED = 1 << 16  # steps, in a node that is worth waking the other threads for
 _FIRST_OUTPUT_BYTES = 1 << 26
 _LEAST_MAPPED_BYTES = 1 << 19
@@ -83,7 +86,7 @@ class Grower:
         node, n_entries = self._node, len(self._node.bases) - (rules.min_samples_leaf == 1)
         targets = node.targets._replace(weights=frozen(weights))
         node = node._replace(targets=targets, slots=node.slots[:n_entries], amounts=node.amounts[:n_entries])
-        work, draws = self._kernel(seed, len(table.columns))
+        work, draws = self._kernel(rules, seed, len(table.columns))
         others = table, node, draws, self._scratch
         growth = self._start(rules, weights)
         state = growth.state
@@ -110,9 +113,9 @@ class Grower:
         _mark_leaves(1, nodes, np.zeros(len(nodes), np.int64), growth.rows, leaves)
         return leaves
 
-    def _kernel(self, seed: int, n_features: int) -> tuple[Task, Draws]:
+    def _kernel(self, rules: Rules, seed: int, n_features: int) -> tuple[Task, Draws]:
         """The task that grows a tree, and the draws that it takes."""
-        return _work, Draws.start(seed, n_features)
+        return _work_at_random if rules.random_splits else _work, Draws.start(seed, n_features)
 
     def _start(self, rules: Rules, weights: np.ndarray) -> Growth:
         least_shared = _LEAST_SHARED if self._n_threads > 1 else STEPS_PER_PAUSE
@@ -150,6 +153,7 @@ def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int, fewest_bins:
         np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
         _zeros((n_threads, 5, n_rows + _PADDING), np.int32),
         np.zeros((n_threads, MOST_DIGITS), np.int32),
+        _zeros((n_threads, _MOST_ROWS_IN_LANES, LANES_64), np.float64),
     )
 
 
@@ -166,7 +170,7 @@ def _work(
     arrays: tuple,
 ) -> None:
     """Advance the growth, or search a thread's share of trials `first` to `end`. As one task, they compile once."""
-    tallies, sums, gains, cuts, sides, lists, counts = arrays
+    tallies, sums, gains, cuts, sides, lists, counts, lanes = arrays
     state = growth.state
     bins = Bins(
         growth.splits[thread],
@@ -178,9 +182,8 @@ def _work(
         sides[thread, 0],
         sides[thread, 1],
     )
-    scratch = Scratch(
-        bins, lists[thread, 0], lists[thread, 1], lists[thread, 2], (lists[thread, 3], lists[thread, 4]), counts[thread]
-    )
+    own = lists[thread]
+    scratch = Scratch(bins, own[0], own[1], own[2], (own[3], own[4]), counts[thread], lanes[thread])
     if n_threads:
         search(table, node, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)
         return
@@ -210,3 +213,6 @@ def _mark_leaves(_: int, nodes: np.ndarray, starts: np.ndarray, rows: np.ndarray
                 leaves[row] = number
         else:
             starts[node.left_child], starts[node.right_child] = start, start + nodes[node.left_child].n_node_samples
+
+
+_work_at_random = Task(variant(_work.body, "random", search=random_search.search))

@@ -159,20 +159,20 @@ def _load_classes(node: Node, rows: np.ndarray, rules: Record, scale: float, val
     for channel in range(FIRST_TARGET, len(totals)):
         totals[channel] = 0
     labels, weights, slots, amounts = node.targets.labels, node.targets.weights, node.slots[0], node.amounts[0]
-    weight = 0
+    weight = of_second = 0
     for i in range(len(rows)):
-        amounts[i] = amount_of(weights[rows[i]], scale)
-        weight += amounts[i]
-    for output in range(n_outputs - 1, -1, -1):  # the first output's labels stay
-        first, of_second = FIRST_TARGET + output * n_classes, 0
+        amounts[i] = amount = amount_of(weights[rows[i]], scale)
+        slots[i] = label = labels[rows[i], 0]
+        weight += amount
+        if n_classes == 2:  # sums in registers do not wait for one another
+            of_second += amount * label
+        else:
+            totals[FIRST_TARGET + label] += amount
+    if n_classes == 2:
+        totals[FIRST_TARGET], totals[FIRST_TARGET + 1] = weight - of_second, of_second
+    for output in range(1, n_outputs):
         for i in range(len(rows)):
-            slots[i] = label = labels[rows[i], output]
-            if n_classes == 2:  # sums in registers do not wait for one another
-                of_second += amounts[i] * label
-            else:
-                totals[first + label] += amounts[i]
-        if n_classes == 2:
-            totals[first], totals[first + 1] = weight - of_second, of_second
+            totals[FIRST_TARGET + output * n_classes + labels[rows[i], output]] += amounts[i]
     return describe_classes(node, rules, weight, value)
 
 

@@ -5,6 +5,9 @@ of its left child, whose sibling is next to it, above the bits of its column. A 
 take several steps before any is asked whether it has arrived. Packing costs less than the walk, and is done for
 each call, so it cannot fall out of date when a tree is edited in place.
 
+A step costs three scattered loads. So where trees are many, a chunk of X is laid out by column, and the *busy* nodes,
+which a good share of the rows visit, are first each tried on every row: that takes only one plain load.
+
 NaN exceeds no threshold, and so goes left. Nodes that send it right read a second copy of X that has infinity there.
 """
 
@@ -14,19 +17,34 @@ import numpy as np
 
 from fastml._backends import LEAF, DamagedTreeError
 from fastml._cpu.passes import largest_magnitude
-from fastml._cpu.simd import append, array_at, count_above, filled, load, load_at, load_pairs_at, prefetch, store
+from fastml._cpu.simd import (
+    append,
+    array_at,
+    count_above,
+    filled,
+    load,
+    load_at,
+    load_pairs_at,
+    prefetch,
+    store,
+    where_equal,
+)
 from fastml._cpu.target import LANES_32, TARGET
 from fastml._cpu.tiles import chunk_range, first_lanes, frozen
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
-from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.compiler import allocating, helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
-_STEPS_PER_CHECK = 5
+_STEPS_PER_CHECK = 4
+_BUSY_SHARE = 0.02  # of the training rows
+_COLUMNS_PER_TREE = 16  # that can be laid out in the time that its busy nodes save
 _NODES_PER_CHUNK = 1 << 13
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _UNSEEN = -1
+_LINE = 16  # values in a cache line
 _GATHERS_PAY = TARGET.bits == 512  # narrower ones take longer than as many plain loads
-_ROWS_IN_FLIGHT = 256 if _GATHERS_PAY else 64
+_ROWS_IN_FLIGHT = 512 if _GATHERS_PAY else 64
+_LIST = _ROWS_IN_FLIGHT + 2 * LANES_32
 
 
 class _Packed(NamedTuple):
@@ -35,14 +53,32 @@ class _Packed(NamedTuple):
     thresholds: np.ndarray  # in the odd places of the same memory
     leaves: np.ndarray  # what `arrive` takes, for each node
     depths: np.ndarray
+    busy: np.ndarray  # from each tree's start, with parents first
+    n_busy: np.ndarray
+    by_column: bool
     column_bits: int
     second_copy: int  # the column where that starts, or 0
+
+
+class _Chunk(NamedTuple):
+    values: np.ndarray  # of X, flat
+    row_step: int
+    column_step: int
 
 
 def can_pack(trees: Trees, X: np.ndarray, size: int) -> bool:
     """Whether links, and offsets within a chunk of `size` rows, fit in int32."""
     width = 2 * X.shape[1]
-    return X.dtype == np.float32 and max(int(trees.places[:, N_NODES].max()), size) << width.bit_length() < 2**31
+    return (
+        X.dtype == np.float32
+        and max(int(trees.places[:, N_NODES].max()), _column_step(size)) << width.bit_length() < 2**31
+    )
+
+
+@inlined
+def _column_step(n_rows: int) -> int:
+    """Room for whole vectors, in an odd number of cache lines, so that columns spread over all the cache's sets."""
+    return (n_rows + LANES_32 + _LINE - 1) & -_LINE | _LINE
 
 
 def walk(size: int, trees: Trees, X: np.ndarray, job: Job) -> None:
@@ -50,8 +86,11 @@ def walk(size: int, trees: Trees, X: np.ndarray, job: Job) -> None:
     if second_copy:
         X = np.hstack([X, np.nan_to_num(X, nan=np.inf)])
     starts = np.append(0, trees.places[:, N_NODES].cumsum())
-    links, leaves, depths = np.empty(2 * starts[-1], np.int32), np.empty(starts[-1], np.int32), np.empty_like(starts)
-    packed = _Packed(starts, links, links.view(np.float32), leaves, depths, X.shape[1].bit_length(), second_copy)
+    links, (leaves, busy) = np.empty(2 * starts[-1], np.int32), np.empty((2, starts[-1]), np.int32)
+    depths, n_busy = np.empty((2, len(trees.places)), np.int64)
+    by_column = X.shape[1] <= _COLUMNS_PER_TREE * len(trees.places) and not len(job.chosen)
+    thresholds, bits = links.view(np.float32), X.shape[1].bit_length()
+    packed = _Packed(starts, links, thresholds, leaves, depths, busy, n_busy, by_column, bits, second_copy)
     n_trees = count_chunks(_NODES_PER_CHUNK * len(trees.places), int(starts[-1]))
     _pack(count_chunks(len(trees.places), n_trees), n_trees, trees, job, packed)
     _walk(count_chunks(len(X), size), size, trees, packed, frozen(X.ravel()), X.shape[1], job)
@@ -74,6 +113,7 @@ def _pack_tree(trees: Trees, tree: int, job: Job, packed: _Packed, seen: np.ndar
     for old in range(len(nodes)):
         seen[old, 0] = _UNSEEN
     seen[0, 0], seen[0, 1], end, deepest = 0, 0, 1, 0
+    n_busy, least_busy = 0, _BUSY_SHARE * nodes[0].n_node_samples
     for old in range(len(nodes)):
         node, new, depth = nodes[old], seen[old, 0], seen[old, 1]
         if new == _UNSEEN:
@@ -91,8 +131,10 @@ def _pack_tree(trees: Trees, tree: int, job: Job, packed: _Packed, seen: np.ndar
                 seen[child, 0], seen[child, 1], end = end, depth + 1, end + 1
             column = trees.columns[place[COLUMNS] + node.feature] + packed.second_copy * (node.missing_go_to_left == 0)
             link, threshold = (end - 2) << packed.column_bits | column, _rounded_down(node.threshold)
+            packed.busy[first + n_busy] = new
+            n_busy += node.n_node_samples > least_busy
         packed.links[2 * (first + new)], packed.thresholds[2 * (first + new) + 1] = link, threshold
-    packed.depths[tree] = deepest
+    packed.depths[tree], packed.n_busy[tree] = deepest, n_busy * packed.by_column
     return True
 
 
@@ -116,15 +158,33 @@ def _rounded_down(threshold: float) -> np.float32:
 @Task
 def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, row_step: int, job: Job) -> None:
     start, stop = chunk_range(chunk, size, len(job.out))
-    chosen, lists = np.empty(size, np.int32), np.empty((4, _ROWS_IN_FLIGHT + 2 * LANES_32), np.int32)
-    n_chosen = list_rows(job, start, stop, chosen)
+    chosen, lists = np.empty(size, np.int32), _aligned(np.empty(4 * _LIST + _LINE, np.int32))
+    n_chosen, values, steps = list_rows(job, start, stop, chosen), X[start * row_step :], (row_step, 1)
+    if packed.by_column:
+        values, steps = _by_column(values, n_chosen, row_step), (1, _column_step(n_chosen))
+    own = _Chunk(values, steps[0], steps[1])
     for tree in range(len(trees.places)):
         for first in range(0, n_chosen, _ROWS_IN_FLIGHT):
             rows = chosen[first : min(first + _ROWS_IN_FLIGHT, n_chosen)]
             if tree + 1 < len(trees.places):
                 _expect(packed, tree + 1, first, first + len(rows), n_chosen)
-            _descend(packed, tree, X[start * row_step :], row_step, rows, lists)
-            arrive(trees, tree, job, start, lists[2, : len(rows)], lists[3])
+            _descend(packed, tree, own, rows, lists)
+            arrive(trees, tree, job, start, lists[2 * _LIST :][: len(rows)], lists[3 * _LIST :])
+
+
+@allocating
+def _aligned(values: np.ndarray) -> np.ndarray:
+    return values[-np.int64(values.ctypes.data) // values.itemsize % _LINE :]
+
+
+@allocating
+def _by_column(values: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
+    step = _column_step(n_rows)
+    columns = _aligned(np.empty(n_columns * step + _LINE, np.float32))
+    for row in range(n_rows):
+        for column in range(n_columns):
+            columns[column * step + row] = values[row * n_columns + column]
+    return columns
 
 
 @inlined
@@ -138,17 +198,19 @@ def _expect(packed: _Packed, tree: int, start: int, stop: int, n_parts: int) -> 
 
 
 @helper
-def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: np.ndarray, lists: np.ndarray) -> None:
-    """The first two lists hold the rows on their way, and their nodes. The others get the rows and their leaves."""
-    rows, at, done_rows, done_at = lists[0], lists[1], lists[2], lists[3]
+def _descend(packed: _Packed, tree: int, X: _Chunk, chosen: np.ndarray, lists: np.ndarray) -> None:
+    """Of four lists, two hold the rows on their way, and their nodes. The others get the rows and their leaves."""
+    rows, at, done_rows, done_at = lists, lists[_LIST:], lists[2 * _LIST :], lists[3 * _LIST :]
     first, count, n_done, steps_left = packed.starts[tree], len(chosen), 0, packed.depths[tree]
     for i in range(count):
         rows[i], at[i] = chosen[i], 0
+    for node in packed.busy[first : first + packed.n_busy[tree]]:
+        _try_on_all(packed, first, node, X, chosen[0], at, count)
     while count:
         store(rows, (count,), filled(rows[0]))
         store(at, (count,), filled(at[0]))
         for _ in range(min(_STEPS_PER_CHECK, steps_left)):
-            _step(packed, first, X, row_step, rows, at, count)
+            _step(packed, first, X, rows, at, count)
         steps_left, n_going = steps_left - _STEPS_PER_CHECK, 0
         for i in range(0, count, LANES_32):
             own_rows, here, are_real = load(rows, (i,)), load(at, (i,)), first_lanes(min(count - i, LANES_32))
@@ -163,16 +225,26 @@ def _descend(packed: _Packed, tree: int, X: np.ndarray, row_step: int, chosen: n
 
 
 @inlined
-def _step(
-    packed: _Packed, first: int, X: np.ndarray, row_step: int, rows: np.ndarray, at: np.ndarray, count: int
-) -> None:
+def _try_on_all(packed: _Packed, first: int, node: int, X: _Chunk, first_row: int, at: np.ndarray, count: int) -> None:
+    """The rows that are at this node go on to its children."""
+    link, threshold = packed.links[2 * (first + node)], filled(packed.thresholds[2 * (first + node) + 1])
+    left = filled(np.int32(link >> packed.column_bits))
+    start = (link & ((1 << packed.column_bits) - 1)) * X.column_step + first_row
+    for i in range(0, count, LANES_32):
+        here = load(at, (i,))
+        store(at, (i,), where_equal(here, node, count_above(left, load(X.values, (start + i,)), threshold), here))
+
+
+@inlined
+def _step(packed: _Packed, first: int, X: _Chunk, rows: np.ndarray, at: np.ndarray, count: int) -> None:
     links, thresholds, bits = packed.links[2 * first :], packed.thresholds[2 * first + 1 :], packed.column_bits
     if _GATHERS_PAY:
         for i in range(0, count, LANES_32):
             own, limits = load_pairs_at(links, load(at, (i,)))
-            values = load_at(X, 0, load(rows, (i,)) * row_step + (own & ((1 << bits) - 1)))
+            values = load_at(X.values, 0, load(rows, (i,)) * X.row_step + (own & ((1 << bits) - 1)) * X.column_step)
             store(at, (i,), count_above(own >> bits, values, limits))
     else:
         for i in range(count):
             link = links[2 * at[i]]
-            at[i] = (link >> bits) + (X[rows[i] * row_step + (link & ((1 << bits) - 1))] > thresholds[2 * at[i]])
+            value = X.values[rows[i] * X.row_step + (link & ((1 << bits) - 1)) * X.column_step]
+            at[i] = (link >> bits) + (value > thresholds[2 * at[i]])

@@ -7,18 +7,16 @@ bound reaches the best gain so far are sorted and judged key by key.
 A cut sends left the keys up to it. Each trial has two *turns*: with the missing values on the right, then on the left.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from fastml._cpu.simd import bit_length, choose, store
+from fastml._cpu.simd import bit_length, store
 from fastml._cpu.sorting import radix_sort
 from fastml._cpu.target import LANES_64
-from fastml._cpu.trees.bins import APART, Bins, judge, tally, tally_row, tally_side, tally_some, tally_the_rest
-from fastml._cpu.trees.draws import RANDOM_MAX
+from fastml._cpu.trees.bins import BEFORE, Scratch, judge, tally, tally_row, tally_some, tally_the_rest
 from fastml._cpu.trees.gains import bound
-from fastml._cpu.trees.keys import count_smaller, count_up_to, key_range, list_outside, replace
+from fastml._cpu.trees.keys import count_smaller, key_range, list_outside, replace
 from fastml._cpu.trees.node import ENTROPY, Node, n_filled_out
+from fastml._cpu.trees.single_cuts import has_one_cut, try_single_cuts
 from fastml._cpu.trees.table import (
     LAST_KEY,
     Record,
@@ -27,50 +25,24 @@ from fastml._cpu.trees.table import (
     expect,
     gather,
     given_value,
-    last_key_within,
-    value_of,
 )
 from fastml._runtime.compiler import helper, inlined
 
 FEW_ROWS = 96
 _ROWS_PER_KEY = 2  # with fewer, a bin for each key is not worth its upkeep
 _ROWS_PER_COARSE_BIN = 8
-_BEFORE = LANES_64 - 1  # the column of sums that precedes the first bin. It stays zero, and the bins start aligned.
-
-
-class Scratch(NamedTuple):
-    """One thread's arrays."""
-
-    bins: Bins
-    keys: np.ndarray  # by position in the node
-    kept_keys: np.ndarray
-    kept_positions: np.ndarray
-    spare: tuple  # for sorting those two
-    counts: np.ndarray  # small, and of several uses
 
 
 @helper
 def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: range, scratch: Scratch) -> None:
     """Improve on the scratch's best split, with a share of the trials."""
     rows, count, bins, keys = node.rows[: n_filled_out(node)], node.summary.n_rows, scratch.bins, scratch.keys
-    n_waiting = 0  # trials with only one cut, which are judged together
-    for number in share:
-        trial = trials[number]
-        column = table.columns[trial.feature]
-        if _has_one_cut(rules, column):
-            gather(table, column, rows, keys)
-            cut = _random_cut(table, node, trial, keys) if rules.random_splits else 0
-            _tally_cut(node, scratch, cut, n_waiting)
-            bins.cuts[n_waiting], bins.turns[n_waiting] = cut, 2 * number + trial.missing_left
-            n_waiting += 1
-        if n_waiting == LANES_64 or (n_waiting and number + share.step >= share.stop):
-            judge(node, rules, bins, n_waiting, APART, _BEFORE, _BEFORE)
-            n_waiting = 0
+    try_single_cuts(table, node, rules, trials, share, scratch)
     for number in share:
         if is_unbeatable(node, rules, bins.best, number):
             return
         column = table.columns[trials[number].feature]
-        if _has_one_cut(rules, column):
+        if has_one_cut(rules, column):
             continue
         gather(table, column, rows, keys)
         if number + share.step < share.stop:
@@ -91,33 +63,6 @@ def is_unbeatable(node: Node, rules: Record, best: Record, number: int) -> bool:
 
 
 @inlined
-def _has_one_cut(rules: Record, column: Record) -> bool:
-    return rules.random_splits or column.bits == 1
-
-
-@inlined
-def _random_cut(table: Table, node: Node, trial: Record, keys: np.ndarray) -> int:
-    column, count = table.columns[trial.feature], node.summary.n_rows
-    low, high = key_range(keys, count, -LAST_KEY, column.missing)
-    least, most = value_of(table, column, low, node.rows, keys), value_of(table, column, high, node.rows, keys)
-    threshold = (most - least) * trial.position / RANDOM_MAX + least
-    trial.threshold = least if threshold == most else threshold
-    if trial.missing_left:
-        replace(keys, count, column.missing, low)
-    return last_key_within(table, column, trial.threshold, low, high)
-
-
-@inlined
-def _tally_cut(node: Node, scratch: Scratch, cut: int, bin_number: int) -> None:
-    """Only the smaller side is added up."""
-    count, positions = node.summary.n_rows, scratch.kept_positions
-    is_left = 2 * count_up_to(scratch.keys, count, cut) <= count
-    low, high = choose(is_left, cut + 1, -LAST_KEY), choose(is_left, LAST_KEY, cut)
-    n_listed = list_outside(scratch.keys, count, low, high, positions)
-    tally_side(node, scratch.bins.tallies, positions[:n_listed], is_left, bin_number)
-
-
-@inlined
 def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low: int, high: int, turn: int) -> None:
     keys, bins = scratch.keys, scratch.bins
     if count <= FEW_ROWS and high - low >= max(count, LANES_64):
@@ -125,7 +70,7 @@ def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low:
         for i in range(count):
             bins.cuts[scratch.counts[i]] = keys[i]
         tally(node, bins.tallies, scratch.counts, 0, 0)
-        judge(node, rules, bins, count, turn, _BEFORE, _BEFORE)
+        judge(node, rules, bins, count, turn, BEFORE, BEFORE)
         return
     most_bins, shift = min(max(count // _ROWS_PER_KEY, FEW_ROWS), len(bins.cuts)), 0
     if high - low >= most_bins:
@@ -136,7 +81,7 @@ def _try_every_cut(node: Node, rules: Record, scratch: Scratch, count: int, low:
     for number in range(n_bins):
         bins.cuts[number] = min(low + ((number + 1) << shift) - 1, high)
     _tally_bins(node, scratch, count, low, shift, n_bins)
-    judge(node, rules, bins, n_bins, turn, _BEFORE, _BEFORE)
+    judge(node, rules, bins, n_bins, turn, BEFORE, BEFORE)
     n_kept = _keep_promising(node, rules, scratch, count, low, shift, n_bins) if shift else 0
     if n_kept:
         _sort_kept(scratch, n_kept)
@@ -161,7 +106,7 @@ def _keep_promising(node: Node, rules: Record, scratch: Scratch, count: int, low
     """List the rows of the coarse bins in which a cut could win."""
     bins, is_promising, n_promising = scratch.bins, scratch.counts, 0
     for start in range(0, n_bins, LANES_64):
-        store(bins.gains, (start,), bound(node, rules, bins.sums, _BEFORE + start))
+        store(bins.gains, (start,), bound(node, rules, bins.sums, BEFORE + start))
     floor = bins.best.floor
     for number in range(n_bins):
         is_promising[number] = bins.gains[number] >= floor
@@ -178,8 +123,8 @@ def _keep_promising(node: Node, rules: Record, scratch: Scratch, count: int, low
 def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: int, shift: int, turn: int) -> None:
     """Give each kept key a bin. Every run of adjacent coarse bins starts from the sums before it."""
     bins, keys = scratch.bins, scratch.kept_keys
-    first, i = bins.sums.shape[1] // 2 + _BEFORE, 0  # the first half still holds the coarse sums
-    base = _BEFORE + (keys[0] >> shift)
+    first, i = bins.sums.shape[1] // 2 + BEFORE, 0  # the first half still holds the coarse sums
+    base = BEFORE + (keys[0] >> shift)
     while i < n_kept:
         n_bins, runs_on = 0, True
         while runs_on and n_bins < len(bins.cuts):
@@ -190,7 +135,7 @@ def _judge_kept(node: Node, rules: Record, scratch: Scratch, n_kept: int, low: i
             n_bins += i == n_kept or keys[i] != keys[i - 1]
         judge(node, rules, bins, n_bins, turn, base, first)
         if i < n_kept:
-            base = first + n_bins if runs_on else _BEFORE + (keys[i] >> shift)
+            base = first + n_bins if runs_on else BEFORE + (keys[i] >> shift)
 
 
 @helper

@@ -13,8 +13,8 @@ from fastml._runtime.threads import thread_count
 
 _FEWEST_ROWS_TO_PACK = 64
 _NODES_PACKED_PER_WALK = 12  # in the time that packing saves
-_BYTES_PER_CHUNK = 1 << 20  # of X, which stay in cache while the trees stream past
-_ROWS_PER_CHUNK = 256, 4096  # the fewest for wide rows, and the most
+_BYTES_PER_CHUNK = 1 << 21  # of X. Every chunk reads all the trees
+_ROWS_PER_CHUNK = 256, 8192  # the fewest for wide rows, and the most
 _FEWEST_WALKS_PER_CHUNK = 1 << 12
 _CHUNKS_PER_THREAD = 4
 _ALL_ROWS, _NO_WEIGHTS = np.empty(0, np.bool_), np.empty(0)

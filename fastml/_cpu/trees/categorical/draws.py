@@ -8,7 +8,8 @@ from fastml._cpu.trees import draws as numeric
 from fastml._cpu.trees.categorical.subsets import is_hashed_in
 from fastml._cpu.trees.draws import RANDOM_MAX, Draws
 from fastml._cpu.trees.table import Record, Table, given_value
-from fastml._runtime.compiler import helper, inlined, variant
+from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.variants import variant
 
 
 class _DrawsOnRows(NamedTuple):
@@ -48,7 +49,7 @@ def _parts(table: Table, column: Record, rows: np.ndarray, trial: Record) -> boo
     return False
 
 
-_draw = helper(variant(numeric.draw, _draw_split=_draw_split))
+_draw = variant(numeric.draw, "categorical", _draw_split=_draw_split)
 
 
 @inlined

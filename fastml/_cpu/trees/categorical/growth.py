@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fastml._cpu.trees import growth as numeric
+from fastml._cpu.trees.bins import Scratch
 from fastml._cpu.trees.categorical.draws import draw
 from fastml._cpu.trees.categorical.search import LEFT, search, take_sides
 from fastml._cpu.trees.categorical.subsets import WORDS
@@ -12,9 +13,9 @@ from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.keys import partition
 from fastml._cpu.trees.ledger import Growth, close_node, weigh_split
 from fastml._cpu.trees.node import Node, n_filled_out
-from fastml._cpu.trees.search import Scratch
 from fastml._cpu.trees.table import Record, Table, gather
-from fastml._runtime.compiler import helper, inlined, variant
+from fastml._runtime.compiler import inlined
+from fastml._runtime.variants import variant
 
 _STEPS_PER_PAUSE = numeric.STEPS_PER_PAUSE // 8  # steps count rows, and a small node spends its time on categories
 
@@ -43,4 +44,6 @@ def _close(
     return True
 
 
-advance = helper(variant(numeric.advance, draw=draw, search=search, _close=_close, STEPS_PER_PAUSE=_STEPS_PER_PAUSE))
+advance = variant(
+    numeric.advance, "categorical", draw=draw, search=search, _close=_close, STEPS_PER_PAUSE=_STEPS_PER_PAUSE
+)

@@ -10,13 +10,15 @@ from fastml._backends import MOST_LISTED
 from fastml._cpu.simd import choose
 from fastml._cpu.target import LANES_64
 from fastml._cpu.trees import search as numeric
-from fastml._cpu.trees.bins import APART, Bins, judge, tally
+from fastml._cpu.trees.bins import BEFORE, Bins, Scratch, judge, tally
 from fastml._cpu.trees.categorical.ordering import sort_by_mean
 from fastml._cpu.trees.categorical.subsets import WORDS, add_to_list, is_hashed_in, is_listed
 from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node, n_filled_out
-from fastml._cpu.trees.search import _BEFORE, Scratch
+from fastml._cpu.trees.random_search import random_cut
+from fastml._cpu.trees.single_cuts import try_single_cuts
 from fastml._cpu.trees.table import LAST_KEY, Record, Table, gather
 from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.variants import variant
 
 _BY_CODE = MOST_LISTED + LANES_64  # the bin of the first category's tallies, beyond those that are judged
 FEWEST_BINS = 2 * _BY_CODE
@@ -43,25 +45,15 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
 
 
 @inlined
-def _search_at_random(
-    table: Table, node: Node, rules: Record, trials: np.ndarray, share: range, scratch: Scratch
-) -> None:
-    """Each trial has one cut, so a vector of them is judged at once."""
-    bins, keys, n_waiting = scratch.bins, scratch.keys, 0
-    for number in share:
-        trial, cut = trials[number], LEFT
-        column = table.columns[trial.feature]
-        gather(table, column, node.rows[: n_filled_out(node)], keys)
-        if column.is_categorical:
-            take_sides(node, rules, column, trial.subset, trial.missing_left, keys)
-        else:
-            cut = numeric._random_cut(table, node, trial, keys)
-        numeric._tally_cut(node, scratch, cut, n_waiting)
-        bins.cuts[n_waiting], bins.turns[n_waiting] = cut, 2 * number + trial.missing_left
-        n_waiting += 1
-        if n_waiting == LANES_64 or number + share.step >= share.stop:
-            judge(node, rules, bins, n_waiting, APART, _BEFORE, _BEFORE)
-            n_waiting = 0
+def _random_cut(table: Table, node: Node, rules: Record, trial: Record, keys: np.ndarray) -> int:
+    column = table.columns[trial.feature]
+    if not column.is_categorical:
+        return random_cut(table, node, rules, trial, keys)
+    take_sides(node, rules, column, trial.subset, trial.missing_left, keys)
+    return LEFT
+
+
+_search_at_random = variant(try_single_cuts, "categorical", only_cut=_random_cut)
 
 
 @helper
@@ -96,7 +88,7 @@ def _try_subsets(node: Node, rules: Record, scratch: Scratch, n_codes: int, numb
             for i in range(n_bins):
                 tallies[i] = tallies[_BY_CODE + order[bins.cuts[i]]]
             tallies[0] += missing_left * tallies[missing]
-        judge(node, rules, bins, n_bins, 2 * number + missing_left, _BEFORE, _BEFORE)
+        judge(node, rules, bins, n_bins, 2 * number + missing_left, BEFORE, BEFORE)
     for channel in node.channels[: node.summary.n_tallied]:
         for at in range(_BY_CODE, missing + 1):
             bins.tallies[channel, at] = 0

@@ -10,8 +10,9 @@ from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, Job, T
 from fastml._cpu.trees.categorical.subsets import is_hashed_in, is_listed
 from fastml._cpu.trees.table import Record
 from fastml._cpu.trees.walker import Walker as NumericWalker
-from fastml._runtime.compiler import helper, inlined, variant
+from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.variants import variant
 
 _LARGEST_CODE = 2.0**31
 
@@ -53,7 +54,7 @@ def _descend(
     return True
 
 
-_walk = Task(variant(direct_walk.walk.body, _descend=_descend))
+_walk = Task(variant(direct_walk.walk.body, "categorical", _descend=_descend))
 
 
 class Walker(NumericWalker):
