@@ -115,8 +115,11 @@ def fit_space(metric: Metric, *matrices: np.ndarray) -> Space:
     largest, vanishing = max(map(largest_magnitude, matrices)), _LOWEST_LOG2 / power
     headroom = math.floor(_HIGHEST_LOG2 / power) - _log2(largest) - 1
     if headroom >= 0:
-        wanted = math.ceil(min(vanishing + _SPARE_BINADES, 0)) - _log2(_typical_spread(matrices) or largest)
-        return Space(metric, max(0, min(wanted, headroom)))
+        least = math.ceil(min(vanishing + _SPARE_BINADES, 0))
+        sample = np.vstack([sample_rows(X, 32) for X in matrices])
+        if min(int(np.frexp(sample)[1].min()), _log2(largest)) - 53 >= least:  # even last digits are large enough
+            return Space(metric)
+        return Space(metric, max(0, min(least - _log2(_typical_spread(sample) or largest), headroom)))
     # An infinite distance is plain to see and a false zero is not, so the smallest value keeps its digits.
     smallest = min(map(_smallest_magnitude, matrices))
     deepest = min(0, math.ceil(vanishing + min(53, 300 / power)) - _log2(smallest))
@@ -133,8 +136,7 @@ def _log2(value: float) -> int:
     return math.frexp(value)[1]
 
 
-def _typical_spread(matrices: tuple[np.ndarray, ...]) -> float:
-    sample = np.vstack([sample_rows(X, 32) for X in matrices])
+def _typical_spread(sample: np.ndarray) -> float:
     spreads = np.abs(sample - middle(sample)).max(axis=1)
     spreads = np.sort(spreads[spreads > 0])
     return spreads[(len(spreads) - 1) // 2] if len(spreads) else 0.0

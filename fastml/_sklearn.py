@@ -106,6 +106,13 @@ def finish_kmeans_fit(estimator: Any, n_starts: int, tolerance: float) -> None:
     estimator._n_threads = _openmp_effective_n_threads()
 
 
+def read_parameter_names_once(cls: Any) -> None:
+    """scikit-learn inspects `__init__` anew in every fit, `get_params` and `clone`, which a small fit would notice."""
+    read, init = cls._get_param_names.__func__, cls.__init__
+    names = read(cls)
+    cls._get_param_names = classmethod(lambda own: names.copy() if own.__init__ is init else read(own))
+
+
 def validate_parameters(estimator: Any) -> None:
     if not get_config()["skip_parameter_validation"]:
         estimator._validate_params()

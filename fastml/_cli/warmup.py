@@ -11,12 +11,11 @@ from scipy.sparse import csr_array
 
 from fastml import _sklearn, config_context, ensemble, metrics, stats, svm, tree
 from fastml._cli.timing import timed
-from fastml._cpu import kmeans, logistic, pairwise, passes
+from fastml._cpu import bootstrap, kmeans, logistic, pairwise, passes
 from fastml._cpu.codes import fit_frame
 from fastml._cpu.detection import scanning
 from fastml._cpu.neighbors import CodedIndex, ExactIndex
 from fastml._cpu.neighbors.coders import BYTES_CAN_PAY, ByteCoder, Coder, ShortCoder
-from fastml._cpu.trees import bootstrap
 from fastml._runtime.cache import writable_folder
 from fastml._runtime.devices import device_for
 from fastml._runtime.tasks import team_address
@@ -120,8 +119,9 @@ def _cluster(X: np.ndarray) -> None:
     points.mean_variance()
     seeding = points.start_seeding()
     seeding.accept(int(seeding.score(np.arange(1)).argmin()))
+    seeding.draw(np.zeros(1))
     points.start_clustering(centres).assign(centres)
-    kmeans.label(X[:1], centres)
+    kmeans.label(X[:1], centres), kmeans.label(X[:64], centres)
 
 
 def _search_codes(X: np.ndarray) -> None:

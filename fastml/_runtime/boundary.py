@@ -7,15 +7,15 @@ and weights, are read on the host. Within, every answer is a NumPy array or a `R
 import functools
 import inspect
 import sys
-import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from fastml._arrays import Resident, is_dask_matrix, unwrapped
+from fastml._arrays import Resident, unwrapped
 from fastml._cuda import what_is_missing
+from fastml._runtime.blockwise import ROW_BY_ROW, blockwise
 from fastml._runtime.config import get_config
 from fastml._runtime.devices import require_gpu
 from fastml._runtime.errors import WrongGpuError
@@ -23,7 +23,6 @@ from fastml._sklearn import gives_frames
 
 Function = TypeVar("Function", bound=Callable)
 MATRICES = frozenset({"X", "Y", "a", "b", "features"})  # the parameters that hold rows
-_ROW_BY_ROW = "apply", "decision_function", "kneighbors", "predict", "predict_log_proba", "predict_proba", "transform"
 
 
 def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) -> Function:
@@ -45,7 +44,7 @@ def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) ->
             return seen[key] if key in seen else seen.setdefault(key, _take(value, name in staying))
 
         positional = map(taken, names + [""] * len(args), args)
-        return _in_kind(function(*positional, **{name: taken(name, value) for name, value in kwargs.items()}), given)
+        return _answer(function(*positional, **{name: taken(name, value) for name, value in kwargs.items()}), given)
 
     vars(call)["takes_gpu_arrays"] = True
     return call  # type: ignore[return-value]
@@ -58,7 +57,7 @@ def open_to_gpu_arrays(ours: type, matrices: frozenset[str]) -> None:
         if takes_rows and not hasattr(method, "takes_gpu_arrays"):
             declared = inspect.getattr_static(ours, name)
             body = method if name in vars(ours) else _inherited(ours, name, method)
-            opened = takes_gpu_arrays(_by_blocks(body) if name in _ROW_BY_ROW else body, matrices)
+            opened = takes_gpu_arrays(blockwise(body) if name in ROW_BY_ROW else body, matrices)
             if declared is not method:  # it exists only on some models
                 opened = available_if(functools.partial(declared.__get__, owner=ours))(opened)
             setattr(ours, name, opened)
@@ -77,30 +76,6 @@ def _inherited(ours: Any, name: str, method: Callable) -> Callable:
 def _runs_others_code(model: Any) -> bool:
     """A subclass's methods and a data frame's constructor must be given NumPy's arrays."""
     return not type(model).__module__.startswith(("fastml.", "sklearn.")) or gives_frames(model)
-
-
-def _by_blocks(method: Callable) -> Callable:
-    """On a Dask array the answer is a Dask array, except for code that was written to expect NumPy's."""
-
-    @functools.wraps(method)
-    def call(model: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_dask_matrix(X := args[0] if args else kwargs.get("X")) or gives_frames(model):
-            return method(model, *args, **kwargs)
-        from fastml._dask.predicting import by_blocks, dask
-
-        kwargs.pop("X", None)
-        answer = by_blocks(method, model, X, *args[1:], **kwargs)
-        is_ours = any(cls.__module__.startswith("fastml.") for cls in type(model).__mro__)
-        return answer if is_ours and not _is_called_by_sklearn() else dask.compute(answer)[0]
-
-    return call
-
-
-def _is_called_by_sklearn() -> bool:
-    """A pipeline and a search only pass the answer on."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-    passers = "fastml.", "sklearn.pipeline", "sklearn.model_selection._search"
-    return next((name for name in modules if not name.startswith(passers)), "").startswith("sklearn.")
 
 
 def _is_tensor(value: Any) -> bool:
@@ -143,14 +118,18 @@ def _take(value: Any, may_stay: bool) -> Any:
     return Resident(cupy.ascontiguousarray(array, np.float32 if array.dtype == np.float32 else np.float64))
 
 
-def _in_kind(result: Any, given: Any) -> Any:
-    """What a GPU cannot hold, such as labels that are text or a sparse graph, stays as it is."""
+def _answer(result: Any, given: Any) -> Any:
+    if inspect.isgenerator(result):
+        return (_answer(part, given) for part in result)
     if _is_tensor(given) and "cupy" in sys.modules and not what_is_missing():
         sys.modules["cupy"].cuda.get_current_stream().synchronize()  # PyTorch may reuse the input on another stream
+    return _in_kind(result, given)
+
+
+def _in_kind(result: Any, given: Any) -> Any:
+    """What a GPU cannot hold, such as labels that are text or a sparse graph, stays as it is."""
     if type(result) in (tuple, list):
         return type(result)(_in_kind(part, given) for part in result)
-    if inspect.isgenerator(result):
-        return (_in_kind(part, given) for part in result)
     if not isinstance(result, np.ndarray | Resident) or result.dtype.kind not in "biuf":
         return result
     if not _is_tensor(given):

@@ -14,7 +14,7 @@ from fastml._runtime import report
 from fastml._runtime.boundary import MATRICES, open_to_gpu_arrays, takes_gpu_arrays
 from fastml._runtime.config import get_config
 from fastml._runtime.errors import FallbackError
-from fastml._sklearn import detached_copy
+from fastml._sklearn import detached_copy, read_parameter_names_once
 
 logger = logging.getLogger("fastml")
 Class = TypeVar("Class", bound=type)
@@ -65,6 +65,7 @@ def accelerates_class(stock: type, known_parameters: str, *, has_gpu_kernels: bo
             original = getattr(stock, name)
             ACCELERATED[f"{stock.__name__}.{name}"] = Replacement(vars(ours)[name], original, original)
         STOCK_CLASS[ours] = stock
+        read_parameter_names_once(ours)
         _UNKNOWN_PARAMETERS[stock] = {
             name: parameter.default
             for name, parameter in inspect.signature(stock).parameters.items()

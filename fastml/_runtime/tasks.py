@@ -61,8 +61,7 @@ class Task:
         if n_threads == 1:
             alone()
         elif threads.numba_threads_are_safe():
-            with threads.numba_team_of(n_threads):
-                self.entry(ticket, stop, team_address(), n_threads, args)
+            threads.in_numba_team(n_threads, self.entry, ticket, stop, team_address(), n_threads, args)
         else:
             others = [threads.spare_threads().submit(alone) for _ in range(n_threads - 1)]
             alone()

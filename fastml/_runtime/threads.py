@@ -88,16 +88,14 @@ def numba_threads_are_safe() -> bool:
     return numba.threading_layer() != "workqueue"
 
 
-@contextmanager
-def numba_team_of(n_threads: int) -> Iterator[None]:
+def in_numba_team(n_threads: int, launch: Callable[..., None], *args: Any) -> None:
     """Leave Numba's other threads asleep. The setting is local to the calling thread."""
-    usual = numba.get_num_threads()
-    if n_threads >= usual:
-        yield
+    if n_threads >= numba.config.NUMBA_NUM_THREADS or n_threads >= (usual := numba.get_num_threads()):
+        launch(*args)
         return
     numba.set_num_threads(n_threads)
     try:
-        yield
+        launch(*args)
     finally:
         numba.set_num_threads(usual)
 

@@ -15,6 +15,7 @@ from fastml._arrays import is_dask_matrix, spread
 from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
+from fastml._random import seeded
 from fastml._runtime.boundary import from_gpu
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
@@ -49,7 +50,6 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
         weights = check_sample_weight(sample_weight, X, dtype=result_dtype(X))
-        random = check_random_state(self.random_state)
         problem = Problem(X, weights, n_starts * self.n_clusters * min(self.max_iter, _TYPICAL_STEPS))
         tolerance = self.tol and self.tol * problem.points.mean_variance()
 
@@ -60,7 +60,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         unsent = sample_weight is None or sklearn.get_config()["enable_metadata_routing"]
         metadata = None if unsent else {"sample_weight": weights}
         with Progress.of_fit(self, n_starts, X=X, y=y, metadata=metadata) as fit:
-            best = None
+            best, random = None, _generator(self, fit)
             for _ in range(n_starts):
                 centres = _first_centres(self, X, weights, problem, random)
                 if self.verbose:
@@ -102,6 +102,12 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
 
 def _reason_to_fall_back(model: Any, X: Any) -> str | None:
     return SPARSE if is_sparse(X) else unknown_extension(model)
+
+
+def _generator(model: Any, fit: Progress) -> np.random.RandomState:
+    runs_others_code = fit.is_watched or callable(model.init)
+    is_seed = isinstance(model.random_state, int)
+    return seeded(model.random_state) if is_seed and not runs_others_code else check_random_state(model.random_state)
 
 
 def _count_starts(model: Any) -> int:

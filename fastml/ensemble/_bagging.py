@@ -13,6 +13,7 @@ from sklearn.utils import column_or_1d
 
 from fastml import _sklearn
 from fastml._progress import Progress
+from fastml._random import seeded
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
@@ -22,7 +23,7 @@ from fastml.ensemble import _out_of_bag
 from fastml.ensemble._members import as_own, can_share_encoding, forget_grove, grove_of, grow_together, seeds_to_add
 from fastml.ensemble._wrapping import fit_with, renumbered
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets, seeded
+from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
 from fastml.tree._inputs import checked_for_fit
 
 _PARAMETERS = """estimator n_estimators max_samples max_features bootstrap bootstrap_features oob_score warm_start

@@ -14,9 +14,10 @@ from sklearn.utils import check_random_state
 from fastml import _sklearn
 from fastml._backends import Trees
 from fastml._progress import Progress
+from fastml._random import draw_counts
 from fastml._runtime.warning import warn
 from fastml._validation import check_sample_weight
-from fastml.ensemble._members import draw_counts, drop_members
+from fastml.ensemble._members import drop_members
 from fastml.tree._grove import Replay
 from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
 from fastml.tree._inputs import checked_for_fit

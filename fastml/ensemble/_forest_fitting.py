@@ -8,15 +8,16 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 
 from fastml import _sklearn
+from fastml._random import draw_counts, draw_even_counts, seeded
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, check_sample_weight
 from fastml.ensemble import _out_of_bag
-from fastml.ensemble._members import draw_counts, draw_even_counts, forget_grove, grow_together, seeds_to_add
+from fastml.ensemble._members import forget_grove, grow_together, seeds_to_add
 from fastml.tree._categories import encoded_for_fit, is_categorical
 from fastml.tree._estimators import OWN_CLASS
-from fastml.tree._growing import Plan, Training, seeded
+from fastml.tree._growing import Plan, Training
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, reason_not_to_grow, regression_targets
 
 

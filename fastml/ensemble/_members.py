@@ -13,8 +13,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
-from fastml._arrays import beside
-from fastml._cpu.trees import bootstrap
 from fastml._progress import Progress
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import map_in_threads
@@ -22,7 +20,7 @@ from fastml._runtime.warning import warn
 from fastml.ensemble._spreading import count_cluster_threads, grow_on_cluster
 from fastml.tree._estimators import OWN_CLASS
 from fastml.tree._grove import Grove, checked_parents, precise_features
-from fastml.tree._growing import SEED_LIMIT, Plan, Training, seeded
+from fastml.tree._growing import SEED_LIMIT, Plan, Training
 from fastml.tree._inputs import reason_not_to_grow
 
 _FEWEST_VALUES_FOR_THREADS = 1 << 12  # below this, threads only queue for Python's lock
@@ -57,22 +55,6 @@ def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
         warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return kept, np.empty(0, int)
     return kept, check_random_state(model.random_state).randint(SEED_LIMIT, size=model.n_estimators)[len(kept) :]
-
-
-def draw_even_counts(seed: int, n_rows: int, n_draws: int) -> np.ndarray:
-    """How often each row comes up in `randint`."""
-    if n_draws >= bootstrap.FEWEST_DRAWS:
-        return bootstrap.count_draws(seed, n_rows, n_draws)
-    return np.bincount(seeded(seed).randint(0, n_rows, n_draws), minlength=n_rows)
-
-
-def draw_counts(generator: np.random.RandomState, n_draws: int, chances: np.ndarray) -> np.ndarray:
-    """How often each row comes up in `generator.choice`."""
-    bounds = np.cumsum(chances, dtype=np.float64)
-    if not 0 < bounds[-1] < np.inf:
-        raise ValueError(f"The weights of the rows, with those of their classes, add up to {bounds[-1]}.")
-    draws = np.sort(beside(bounds, generator.random_sample(n_draws)))
-    return np.diff(np.searchsorted(draws, bounds / bounds[-1]), prepend=0)
 
 
 def grow_together(

@@ -89,7 +89,7 @@ class _Descent:
         """Renew the preconditioner if that should pay, and return how many steps to take with it."""
         budgets = max(_FIRST_BUDGET, 2 * self._n_steps), max(_SAMPLE_BUDGET, self._n_steps / 8)
         plan = best_plan(self._objective, self._n_scores, *(budget * self._step_cost for budget in budgets))
-        n_steps = min(max(round(plan.cost / self._step_cost / 2), 1), _MOST_STEPS)
+        n_steps = min(max(round(2 * plan.cost / self._step_cost), 1), _MOST_STEPS)
         is_better = plan.build is not self._plan.build
         if is_better or is_slow or n_steps == 1 or self.point.value < self._value_at_plan * (1 - _STALE):
             self._plan = plan

@@ -19,6 +19,7 @@ _FEWEST_ROWS_PER_FEATURE = 4
 _MOST_FEATURES, _MOST_VALUES = 3000, 1 << 25  # in one factor, and in all
 _MOST_FOR_LASSO = 1500  # parameters, so that Ctrl-C is seen between its rounds
 _LAPACK_COST, _VALUE_COST = 3, 60  # of a multiply-add, and of handling a matrix's entry, relative to a tile's
+_ONLY_PAIR = np.array([[0, 1]])
 CALL_COST = 3e6  # of the Python code round each pass
 
 
@@ -48,9 +49,10 @@ def best_plan(objective: Objective, n_scores: int, budget: float, sample_budget:
 
 def hessian(objective: Objective, n_scores: int, n_rows: int) -> np.ndarray:
     """Its rows and columns run through one score's parameters, then the next's."""
-    size, (first, second) = len(objective.l2), np.triu_indices(max(n_scores, 2), 1)
+    size, (first, second) = len(objective.l2), np.triu_indices(n_scores, 1) if n_scores > 1 else _ONLY_PAIR.T
     grams = objective.examples.grams(np.stack([first, second], axis=1), n_rows, objective.l2)
-    grams = np.where(np.tri(size, dtype=bool), grams.transpose(0, 2, 1), grams)
+    if n_scores > 1 or objective.l1 is not None:  # a lone factor reads only the upper triangle
+        grams = np.where(np.tri(size, dtype=bool), grams.transpose(0, 2, 1), grams)
     if n_scores == 1:
         return _penalised(grams[0], objective)
     matrix, scores = np.zeros((n_scores, size, n_scores, size)), np.arange(n_scores)
@@ -94,7 +96,7 @@ def diagonal(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
 
 
 def _penalised(matrix: np.ndarray, objective: Objective) -> np.ndarray:
-    diagonal, l2 = np.einsum("jj->j", matrix), np.resize(objective.l2, len(matrix))
+    diagonal, l2 = np.einsum("jj->j", matrix), np.tile(objective.l2[:, 0], len(matrix) // len(objective.l2))
     diagonal += (_LEAST_RIDGE if l2.any() and objective.l1 is None else _RIDGE) * diagonal + l2
     diagonal[diagonal < 1e-300] = 1.0  # a feature that nothing depends on
     return matrix

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import svm as stock
 from sklearn.callback import CallbackSupportMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
@@ -51,7 +50,6 @@ class SVC(stock.SVC, CallbackSupportMixin):
         wants_chances = self.probability not in (False, "deprecated")
         if reason := "probability=True is deprecated" if wants_chances else _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
-        check_random_state(self.random_state)
         was_sparse, (X, y) = is_sparse(X), checked_for_fit(self, _filled(X), y, dtype=np.float64, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
         self.class_weight_ = (

@@ -1,7 +1,6 @@
 """From a tree's parameters to its fitted state, on data that is encoded once for any number of trees."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
@@ -16,6 +15,7 @@ from fastml import _backends, _sklearn
 from fastml._arrays import Matrix
 from fastml._backends import Grower, GrownTree, Order, Rules
 from fastml._progress import Progress
+from fastml._random import seeded
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
@@ -24,16 +24,6 @@ from fastml.tree._growers import Growers
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, reason_not_to_grow, regression_targets
 
 SEED_LIMIT = 2**31 - 1
-
-_of_thread = threading.local()
-
-
-def seeded(seed: int) -> np.random.RandomState:
-    """This thread's one generator, seeded anew. Making another would cost as much as a small tree."""
-    if not hasattr(_of_thread, "generator"):
-        _of_thread.generator = np.random.RandomState()
-    _of_thread.generator.seed(seed)
-    return _of_thread.generator
 
 
 class Plan(NamedTuple):

@@ -4,10 +4,18 @@ import numpy as np
 import pytest
 
 from fastml._cpu import kmeans
-from fastml._cpu.kmeans.measuring import label_directly
+from fastml._cpu.codes import fit_frame
+from fastml._cpu.kmeans import direct
+from fastml._cpu.kmeans.measuring import label_one_by_one
 from fastml._cpu.kmeans.repeats import find_repeats
 from tests import reference
 from tests.tables import KINDS, table
+
+
+@pytest.fixture(autouse=True, params=["by codes", "directly"])
+def _method(request, monkeypatch):
+    monkeypatch.setattr(kmeans, "is_small", lambda *_: request.param == "directly")
+    monkeypatch.setattr(kmeans, "are_blurred", lambda *_: False)
 
 
 def check_steps(X, weights, centres, n_steps):
@@ -86,7 +94,7 @@ def test_too_few_repeats_are_left_alone(rng):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("label", [kmeans.label, label_directly])
+@pytest.mark.parametrize("label", [kmeans.label, label_one_by_one])
 def test_labels_of_new_rows(kind, label):
     X = table(kind, 1050, 13)
     np.testing.assert_array_equal(label(X[50:], X[:50]), reference.labels(X[50:], X[:50]))
@@ -105,3 +113,11 @@ def test_seeding_rounds(rng, kind, n_rows, n_features, n_trials):
         chosen.append(trials[-1])
         running, fractions = reference.potential(X, weights, chosen).cumsum(), rng.random(20)
         np.testing.assert_array_equal(seeding.draw(fractions), running.searchsorted(fractions * running[-1]))
+
+
+def test_centres_are_blurred_only_within_far_clouds(rng):
+    X = rng.normal(size=(600, 20))
+    far = X + 1e7 * rng.integers(3, size=(600, 1))
+    assert direct.are_blurred(far[:100], fit_frame(far))
+    assert not direct.are_blurred(X[:100], fit_frame(X))
+    assert not direct.are_blurred(X[:20].repeat(5, axis=0), fit_frame(X))

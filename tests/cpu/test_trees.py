@@ -6,8 +6,7 @@ from numpy.testing import assert_array_equal
 
 from fastml import _sklearn
 from fastml._backends import DamagedTreeError
-from fastml._cpu import trees
-from fastml._cpu.trees import bootstrap
+from fastml._cpu import bootstrap, trees
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
 from tests import reference
 from tests.trees.cases import pick, problem

@@ -6,16 +6,18 @@ import numpy as np
 
 from fastml._cpu.codes import Codes, Frame, encode, fit_frame
 from fastml._cpu.kmeans.assignment import Assignment
-from fastml._cpu.kmeans.measuring import label_directly, squared_distances_to
+from fastml._cpu.kmeans.direct import DirectAssignment, are_blurred, is_small
+from fastml._cpu.kmeans.measuring import label_one_by_one, squared_distances_to
 from fastml._cpu.kmeans.repeats import find_repeats
 from fastml._cpu.kmeans.seeding import Seeding
 from fastml._cpu.kmeans.totals import Totals
 from fastml._cpu.passes import column_means
+from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import frozen
 from fastml._sampling import sample_rows
 
 __all__ = ["label", "prepare", "squared_distances_to_nearest"]
-_FEWEST_PAIRS_FOR_CODES = 1 << 14
+_EVERY_ROW = slice(None)
 
 
 class Points:
@@ -23,8 +25,6 @@ class Points:
 
     def __init__(self, X: np.ndarray, weights: np.ndarray) -> None:
         self._X, self._weights = frozen(X), frozen(weights)
-        self._frame = fit_frame(X)
-        self._codes = encode(X, self._frame)
 
     def mean_variance(self) -> float:
         X = self._X
@@ -37,29 +37,34 @@ class Points:
         return Seeding(self._X, self._weights, self._frame, self._codes)
 
     def start_clustering(self, centres: np.ndarray) -> "Clustering":
-        return Clustering(centres, self._frame, *self._distinct)
+        if is_small(self._X, centres) or are_blurred(centres, self._frame):
+            return Clustering(DirectAssignment(self._X, centres), Totals(self._X, self._weights, len(centres)))
+        X, weights, codes, stand_in = self._distinct
+        assignment = Assignment(X, self._frame, codes, centres, many_steps=True)
+        return Clustering(assignment, Totals(X, weights, len(centres)), stand_in)
+
+    @cached_property
+    def _frame(self) -> Frame:
+        return fit_frame(self._X)
+
+    @cached_property
+    def _codes(self) -> Codes:
+        return encode(self._X, self._frame)
 
     @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray, Codes, np.ndarray | slice]:
         repeats = find_repeats(self._X)
         if repeats is None:
-            return self._X, self._weights, self._codes, slice(None)
+            return self._X, self._weights, self._codes, _EVERY_ROW
         X, weights = self._X.take(repeats.kept, axis=0), np.bincount(repeats.stand_in, self._weights)
         return frozen(X), frozen(weights), encode(X, self._frame), repeats.stand_in
 
 
 class Clustering:
     def __init__(
-        self,
-        centres: np.ndarray,
-        frame: Frame,
-        X: np.ndarray,
-        weights: np.ndarray,
-        codes: Codes,
-        stand_in: np.ndarray | slice,
+        self, assignment: Assignment | DirectAssignment, totals: Totals, stand_in: np.ndarray | slice = _EVERY_ROW
     ) -> None:
-        self._assignment = Assignment(X, frame, codes, centres, many_steps=True)
-        self._totals, self._stand_in = Totals(X, weights, len(centres)), stand_in
+        self._assignment, self._totals, self._stand_in = assignment, totals, stand_in
 
     def assign(self, centres: np.ndarray) -> bool:
         self._assignment.update(centres)
@@ -77,10 +82,14 @@ def prepare(X: np.ndarray, weights: np.ndarray) -> Points:
 
 
 def label(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    if len(X) * len(centres) < _FEWEST_PAIRS_FOR_CODES:
-        return label_directly(X, centres)
-    frame = fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
-    assignment = Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
+    if len(X) < LANES_64:
+        return label_one_by_one(X, centres)
+    assignment: Assignment | DirectAssignment
+    frame = None if is_small(X, centres) else fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
+    if frame is None or are_blurred(centres, frame):
+        assignment = DirectAssignment(X, centres)
+    else:
+        assignment = Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
     assignment.update(centres)
     return assignment.labels
 

@@ -17,8 +17,8 @@ def is_nearer(x: np.ndarray, centres: np.ndarray, rival: int, holder: int) -> bo
     return ours < theirs or (ours == theirs and rival < holder)
 
 
-def label_directly(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Each row's nearest centre, for jobs too small to repay encoding."""
+def label_one_by_one(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each row's nearest centre, for too few rows to fill a panel."""
     labels, size = np.zeros(len(X), np.int32), rows_per_chunk(centres.size)
     _label(count_chunks(len(X), size), size, frozen(X), frozen(centres), labels)
     return labels

@@ -53,18 +53,39 @@ class Seeding:
     def accept(self, trial: int) -> None:
         size = 8 * self._size
         _accept(count_chunks(len(self._rows.X), size), size, self._rows, self._trials, trial)
-        self._before_chunk = np.concatenate([[0.0], self._trials.potentials[trial].cumsum()])
+        self._potentials = self._trials.potentials[trial]
 
     def draw(self, fractions: np.ndarray) -> np.ndarray:
-        targets = fractions * self._before_chunk[-1]
-        chunks = np.searchsorted(self._before_chunk[1:-1], targets)
-        drawn = np.empty(len(targets), np.intp)
-        for i, chunk in enumerate(chunks):
-            span = slice(chunk * self._size, (chunk + 1) * self._size)
-            running = (self._rows.weights[span] * self._rows.closest[span]).cumsum()
-            within = min(targets[i] - self._before_chunk[chunk], running[-1])
-            drawn[i] = span.start + running[:-1].searchsorted(within)
+        drawn = np.empty(len(fractions), np.intp)
+        _draw(1, self._size, self._rows.weights, self._rows.closest, self._potentials, fractions, drawn)
         return drawn
+
+
+@Task
+def _draw(
+    _: int,
+    size: int,
+    weights: np.ndarray,
+    closest: np.ndarray,
+    potentials: np.ndarray,
+    fractions: np.ndarray,
+    drawn: np.ndarray,
+) -> None:
+    """Find the chunk from the chunks' `potentials`, and then the row within it."""
+    total = 0.0
+    for potential in potentials:
+        total += potential
+    for i in range(len(fractions)):
+        target, chunk, before = fractions[i] * total, 0, 0.0
+        while chunk < len(potentials) - 1 and not before + potentials[chunk] >= target:
+            chunk, before = chunk + 1, before + potentials[chunk]
+        start, stop = chunk_range(chunk, size, len(closest))
+        drawn[i], running = start, 0.0
+        for row in range(start, stop):
+            if running >= target - before:
+                break
+            if running + weights[row] * closest[row] != running:  # should rounding leave it short, the last that counts
+                drawn[i], running = row, running + weights[row] * closest[row]
 
 
 @Task

@@ -1,6 +1,7 @@
 """Exact neighbours: a k-d tree discards whole leaves, codes discard single rows, and float64 settles the rest."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _LEAST_WORK_FOR_A_TREE = 1 << 24
 _MOST_VALUES_TO_DEFER = 1 << 16
 _WIDEST_CODES_HELD_TWICE = 64
 _PARTS = 16
+_FEWEST_FEATURES_TO_SCAN, _LARGEST_SHARE_FOR_CODES = 128, 0.02
 
 
 def prepare(X: np.ndarray, p: float, once: bool) -> "_Index":
@@ -43,14 +45,25 @@ def _build(X: np.ndarray, p: float) -> "_Index":
 
 class _Index(ABC):
     _X: np.ndarray
+    _p: float
 
     @abstractmethod
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None: ...
 
     def nearest(self, queries: np.ndarray, k: int, own_rows: int | None) -> tuple[np.ndarray, np.ndarray]:
         heaps = empty_heaps(np.arange(0, len(queries) * k + 1, k), np.full(len(queries), np.inf), own_rows)
-        self._fill(queries, heaps)
+        (self._flat if self._leaves_little_to_discard(k) else self)._fill(queries, heaps)
         return heaps.distances.reshape(-1, k), heaps.rows.reshape(-1, k)
+
+    def _leaves_little_to_discard(self, k: int) -> bool:
+        """Codes settle a row at a time, which for many wide neighbours costs more than a tile for every row."""
+        n_rows, n_features = self._X.shape
+        return n_features >= _FEWEST_FEATURES_TO_SCAN and k > _LARGEST_SHARE_FOR_CODES * n_rows
+
+    @cached_property
+    def _flat(self) -> "_Index":
+        """It scans every row."""
+        return ExactIndex(self._X, self._p, leaf_size=len(self._X))
 
     def within(
         self, queries: np.ndarray, reach: np.ndarray, own_rows: int | None, by_distance: bool
@@ -72,7 +85,7 @@ class _Index(ABC):
 class ExactIndex(_Index):
     def __init__(self, X: np.ndarray, p: float, leaf_size: int) -> None:
         self._tree = build_tree(X, leaf_size)
-        self._X, self._norm = frozen(X), minkowski(p)
+        self._X, self._p, self._norm = frozen(X), p, minkowski(p)
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
         search(self._tree, ExactLeaves(self._norm, self._X, frozen(queries)), queries, heaps)
@@ -80,7 +93,7 @@ class ExactIndex(_Index):
 
 class CodedIndex(_Index):
     def __init__(self, X: np.ndarray, coder: Coder, leaf_size: int) -> None:
-        self._X, self._coder = frozen(X), coder
+        self._X, self._p, self._coder = frozen(X), 2.0, coder
         codes, self._error = coder.encode(X)
         self._tree = tree = build_tree(codes.values, leaf_size)
         # Each leaf starts a new panel, and repeats its last row to fill its last one.
@@ -119,7 +132,6 @@ class _DeferredIndex(_Index):
 
     def __init__(self, X: np.ndarray, p: float) -> None:
         self._X, self._p = X, p
-        self._flat: _Index | None = None
         self._built: _Index | None = None
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
@@ -127,5 +139,5 @@ class _DeferredIndex(_Index):
         if self._built or (len(queries) >= _FEWEST_QUERIES_FOR_A_TREE and work >= _LEAST_WORK_FOR_A_TREE):
             index = self._built = self._built or _build(self._X, self._p)
         else:
-            index = self._flat = self._flat or ExactIndex(self._X, self._p, leaf_size=len(self._X))
+            index = self._flat
         index._fill(queries, heaps)

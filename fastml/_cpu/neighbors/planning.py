@@ -12,7 +12,7 @@ from fastml._sampling import sample_rows
 
 _PROBES = 64
 _SAMPLE_ROWS = 2048
-_MOST_BLURRED_SHARE = 0.005
+_MOST_BLURRED_SHARE, _MOST_TIED_SHARE = 0.005, 0.1
 _MEASURING_COST = 24  # of one feature of a survivor, against one feature of an int16 code in a tile
 _SURVIVORS_PER_QUERY = 100  # with perfect codes, for a few neighbours among rows that come in no useful order
 _AXIS_COUNTS = (32, 64, 96, 128, 160, 192)
@@ -35,10 +35,11 @@ def plan_codes(X: np.ndarray) -> Plan | None:
     training, trial = np.array_split(sample.clip(-RADIUS, RADIUS), 2)
     with serial_blas():
         distances = _probe_distances(trial)
-        # Repeated rows and tight, far-flung clusters have codes that cannot tell them apart.
-        if np.mean(distances < (4 * frame.slack) ** 2) > _MOST_BLURRED_SHARE:
-            return None
         nearest = distances.min(axis=1, keepdims=True)
+        # Codes cannot tell apart repeated rows or those of a tight, far-flung cluster, nor break a tie.
+        is_blurred, is_tied = distances < (4 * frame.slack) ** 2, distances < (abs(nearest) ** 0.5 + frame.slack) ** 2
+        if is_blurred.mean() > _MOST_BLURRED_SHARE or is_tied.mean() > _MOST_TIED_SHARE:
+            return None
         can_prune = np.median(nearest) < _UNPRUNABLE * np.median(distances[:, :_PROBES])
         options: list[tuple[float, Coder]] = [(1.0, ShortCoder(frame))]
         if len(X) >= _FEWEST_ROWS_TO_PROJECT:

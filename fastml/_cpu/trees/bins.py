@@ -9,7 +9,8 @@ from fastml._cpu.simd import as_float64, choose, filled, lane_sum, largest, load
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import first_lanes
 from fastml._cpu.trees.gains import screen, settle
-from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node, tally_further_outputs
+from fastml._cpu.trees.loading import tally_further_outputs
+from fastml._cpu.trees.node import ENTROPY, FIRST_TARGET, WEIGHT, Node
 from fastml._cpu.trees.table import Record
 from fastml._runtime.compiler import helper, inlined
 

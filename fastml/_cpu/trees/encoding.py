@@ -30,6 +30,7 @@ _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
 _LONG_COLUMN = 1 << 20  # Ctrl-C should not have to wait for several of these
 _SIGN = -(2**63)
+_MISSING = -(2**51)  # the code of NaN, which comes last
 _MIXER = 0x2545F4914F6CDD1D
 
 
@@ -106,13 +107,15 @@ def _encode(
 
 @helper
 def _code(value: float) -> int:
-    bits = int(np.float64(value + 0.0).view(np.int64))  # -0.0 becomes 0.0
-    return bits ^ (bits >> 63 | _SIGN) if value == value else -1
+    """Negation keeps the low bits of a float32 at zero, so the sort can pass over them. It also makes -0.0 into 0.0."""
+    magnitude = int(np.float64(abs(value)).view(np.int64))
+    return (-magnitude if value < 0 else magnitude) ^ _SIGN if value == value else _MISSING
 
 
 @helper
 def _value(code: int) -> float:
-    return np.int64(code ^ (~code >> 63 | _SIGN)).view(np.float64)
+    signed = code ^ _SIGN
+    return np.int64(-signed | _SIGN if signed < 0 else signed).view(np.float64)
 
 
 @helper
@@ -142,7 +145,7 @@ def _list_entries(table: Table, column: Record, entries: _Entries, codes: np.nda
 def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int, spare: np.ndarray) -> None:
     """Rank the sorted entries, and fill in the column."""
     n_present, n_distinct = 0, 0
-    while n_present < count and entries.codes[n_present] != -1:
+    while n_present < count and entries.codes[n_present] != _MISSING:
         spare[n_distinct] = entries.codes[n_present]
         n_distinct += n_present == 0 or entries.codes[n_present] != entries.codes[n_present - 1]
         n_present += 1

@@ -13,8 +13,10 @@ import math
 import numpy as np
 
 from fastml._cpu.simd import Block, filled, load, rough_log, where_less
-from fastml._cpu.trees.node import COUNT, ENTROPY, GINI, POISSON, SQUARED_ERROR, WEIGHT, Node, class_impurity, deviance
+from fastml._cpu.trees.classes import class_impurity
+from fastml._cpu.trees.node import COUNT, ENTROPY, GINI, POISSON, SQUARED_ERROR, WEIGHT, Node
 from fastml._cpu.trees.table import Record
+from fastml._cpu.trees.values import deviance
 from fastml._runtime.compiler import helper, inlined
 
 _TINY = 1e-100  # keeps an empty side from dividing by zero

@@ -23,7 +23,8 @@ from fastml._cpu.trees.ledger import (
     open_best_bud,
     weigh_split,
 )
-from fastml._cpu.trees.node import Node, load_node, n_filled_out
+from fastml._cpu.trees.loading import load_node
+from fastml._cpu.trees.node import Node, n_filled_out
 from fastml._cpu.trees.search import search
 from fastml._cpu.trees.table import Record, Table, are_near, gather, value_of
 from fastml._runtime.compiler import helper, inlined
