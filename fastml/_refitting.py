@@ -2,7 +2,10 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
+
+_earlier_state: ContextVar[dict[str, Any]] = ContextVar("fastml_earlier_state")
 
 
 def all_or_nothing(fit: Callable) -> Callable:
@@ -11,11 +14,20 @@ def all_or_nothing(fit: Callable) -> Callable:
     @functools.wraps(fit)
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         before = vars(model).copy()
+        token = _earlier_state.set(before)
         try:
             return fit(model, *args, **kwargs)
         except BaseException:
             vars(model).clear()
             vars(model).update(before)
             raise
+        finally:
+            _earlier_state.reset(token)
 
     return call
+
+
+def let_go(model: Any, name: str) -> None:
+    """Of an attribute too large to keep through the fit in hand. Should that now fail, the model is left unfitted."""
+    vars(model).pop(name, None)
+    _earlier_state.get().pop(name, None)

@@ -10,6 +10,7 @@ from sklearn.callback import CallbackSupportMixin
 
 from fastml._arrays import Resident
 from fastml._progress import Progress
+from fastml._refitting import all_or_nothing
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._sklearn import fit_context
 from fastml.ensemble._boosting import fit_trees
@@ -62,6 +63,7 @@ class AdaBoostClassifier(stock.AdaBoostClassifier, CallbackSupportMixin):
     """SAMME, with scikit-learn's members and weights."""
 
     @fit_context(prefer_skip_nested_validation=False)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return _fit(self, X, y, sample_weight)
 

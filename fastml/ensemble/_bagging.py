@@ -14,6 +14,7 @@ from sklearn.utils import column_or_1d
 from fastml import _sklearn
 from fastml._progress import Progress
 from fastml._random import seeded
+from fastml._refitting import all_or_nothing
 from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
@@ -135,6 +136,7 @@ class BaggingClassifier(CallbackSupportMixin, stock.BaggingClassifier):
     """scikit-learn's members, and a member's `class_weight` reaches the classes that it names."""
 
     @fit_context(prefer_skip_nested_validation=False)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         return _fit(self, X, y, sample_weight, fit_params)
 

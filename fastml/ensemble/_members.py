@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
 from fastml._progress import Progress
+from fastml._refitting import let_go
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import map_in_threads
 from fastml._runtime.warning import warn
@@ -116,8 +117,8 @@ def forget_grove(model: Any) -> None:
 
 
 def drop_members(model: Any) -> None:
-    """Before a refit, as they would double its memory and, if it is interrupted, answer with the new `classes_`."""
-    vars(model).pop("estimators_", None)
+    """Before a refit, as they would double its memory."""
+    let_go(model, "estimators_")
     forget_grove(model)
 
 

@@ -18,7 +18,7 @@ from fastml.linear_model._preconditioners import CALL_COST, Inverse, Plan, best_
 
 _MOST_STEPS, _MOST_CHEAP_STEPS = 10, 50  # in an iteration; the second under the diagonal, in a long fit
 _MEMORY = 10  # pairs, for L-BFGS
-_FIRST_BUDGET, _SAMPLE_BUDGET = 30, 2  # in passes
+_NEWTON_BUDGET, _FIRST_BUDGET, _SAMPLE_BUDGET = 1.5, 30, 2  # in passes
 _SMALLEST_SCALE = 1e-2  # of the objective that `tol` is relative to: with no penalty, separable classes drive it to 0
 _STALE = 0.003  # a fall in the objective's logarithm, after which the Hessian has changed
 _SLOW = 0.2  # an iteration that leaves more than this of the promise
@@ -89,7 +89,8 @@ class _Descent:
         """Renew the preconditioner if that should pay, and return how many steps to take with it."""
         budgets = max(_FIRST_BUDGET, 2 * self._n_steps), max(_SAMPLE_BUDGET, self._n_steps / 8)
         plan = best_plan(self._objective, self._n_scores, *(budget * self._step_cost for budget in budgets))
-        n_steps = min(max(round(2 * plan.cost / self._step_cost), 1), _MOST_STEPS)
+        passes = plan.cost / self._step_cost
+        n_steps = 1 if passes < _NEWTON_BUDGET else min(round(2 * passes), _MOST_STEPS)
         is_better = plan.build is not self._plan.build
         if is_better or is_slow or n_steps == 1 or self.point.value < self._value_at_plan * (1 - _STALE):
             self._plan = plan

@@ -233,3 +233,13 @@ def test_an_interrupted_refit_does_not_give_the_old_trees_new_classes(name, monk
         model.fit(X, y + 5)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier", "AdaBoostClassifier"])
+def test_a_refit_on_bad_input_leaves_the_old_ensemble(name, rng):
+    X, y = rng.normal(size=(40, 2)), np.arange(40) % 2
+    model = getattr(ensemble, name)(n_estimators=3).fit(X, y)
+    expected = model.predict(X)
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit(np.hstack([X, X]), y + 5, sample_weight=np.ones(3))
+    np.testing.assert_array_equal(model.predict(X), expected)
