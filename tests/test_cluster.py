@@ -216,3 +216,14 @@ def test_doubtful_fits_get_scikit_learns_warnings(options):
         assert_same_fit(ROWS, **options)
     assert str(caught[0].message) == str(caught[1].message)
     assert caught[0].filename == __file__
+
+
+def test_a_fit_within_init_leaves_the_draws_alone(rng):
+    X = rng.normal(size=(50, 2))
+
+    def init(X, k, random_state):
+        cluster.KMeans(2, random_state=1).fit(X)
+        return X[random_state.permutation(len(X))[:k]]
+
+    ours, theirs = (module.KMeans(5, init=init, n_init=3, random_state=0).fit(X) for module in (cluster, stock))
+    np.testing.assert_array_equal(ours.labels_, theirs.labels_)

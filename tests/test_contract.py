@@ -284,3 +284,12 @@ def test_a_parameter_from_a_newer_scikit_learn_falls_back(monkeypatch):
 
 def test_every_parameter_of_this_scikit_learn_is_known():
     assert list(fallback._UNKNOWN_PARAMETERS.values()) == [{}] * len(ESTIMATORS + WRAPPERS)
+
+
+def test_a_subclass_has_its_own_parameters():
+    class Labelled(svm.SVC):
+        def __init__(self, label="a"):
+            super().__init__()
+            self.label = label
+
+    assert Labelled().get_params() == {"label": "a"}

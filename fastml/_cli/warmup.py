@@ -133,6 +133,8 @@ def _search_codes(X: np.ndarray) -> None:
 
 def _measure(X: np.ndarray, p: float) -> None:
     _query(ExactIndex(X, p, leaf_size=16), X)
+    wide = np.tile(X, 16)
+    pairwise.distances(wide, wide, p, X.dtype if p == 2 else _FLOATS[0], take_root=True)
     for dtype, result in itertools.product(_FLOATS, _FLOATS if p == 2 else _FLOATS[:1]):
         pairwise.distances(X, X.astype(dtype), p, result, take_root=True)
 

@@ -117,6 +117,15 @@ def test_the_plan_follows_the_data(rng):
     assert plan_codes(low_rank).coder.encode(low_rank)[0].values.shape[1] == 32
     assert isinstance(plan_codes(table("normal", 100_000, 64)).coder, ByteCoder) == BYTES_CAN_PAY
     assert plan_codes(table("far clusters", 3000, 20)) is None
+    assert plan_codes(np.eye(500)[rng.integers(500, size=4000)]) is None  # nearly every distance ties
+
+
+def test_many_wide_neighbours_are_found_by_a_scan(monkeypatch):
+    X, queries = rows_and_queries("normal", 1000, 20, 130, np.float32)
+    index = prepare(X, 2, once=False)
+    monkeypatch.delattr(CodedIndex, "_fill")
+    assert isinstance(index, CodedIndex)
+    assert_same(index.nearest(queries, 300, None), reference.nearest(X, queries, 300))
 
 
 @pytest.mark.parametrize("kind", KINDS)

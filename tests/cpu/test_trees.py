@@ -63,6 +63,15 @@ def test_both_walks_reach_the_leaves_that_a_plain_descent_does(grown, rng, dtype
     assert_array_equal(some, total * chosen[:, None])
 
 
+@pytest.mark.parametrize("counts", ["equal", "zero", "shuffled"])
+def test_the_counts_that_mark_busy_nodes_change_no_leaf(grown, rng, counts):
+    X, structures = grown
+    expected = walker_of(structures).leaves(X)
+    for each in structures:
+        each.n_node_samples[:] = {"equal": 1, "zero": 0, "shuffled": rng.permutation(each.n_node_samples)}[counts]
+    assert_array_equal(walker_of(structures).leaves(X), expected)
+
+
 @pytest.mark.parametrize("n_rows", [9, 3000])
 @pytest.mark.parametrize("field", ["children_left", "children_right", "feature"])
 @pytest.mark.parametrize("value", [10**9, 2**40 + 1, -7])

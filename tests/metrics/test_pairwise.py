@@ -95,3 +95,12 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
 def test_mistakes_get_scikit_learns_errors(mistake):
     assert_same_error(mistake, metrics, stock)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(1, 130), (203, 130), (150, 5000)])
+def test_a_mirrored_matrix_is_the_whole_one(dtype, metric, n_rows, n_features):
+    X = table("normal", n_rows, n_features, dtype)
+    found, whole = (metrics.pairwise_distances(X, other, metric) for other in (None, X.copy()))
+    np.testing.assert_array_equal(found, whole, strict=True)
