@@ -25,6 +25,8 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from fastml._runtime.interrupts import uninterrupted
+
 logger = logging.getLogger("fastml")
 _PACKAGE = Path(__file__).resolve().parent.parent
 _SEAL_BYTES = hashlib.sha256().digest_size
@@ -96,7 +98,8 @@ class KernelCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         rtsys.initialize(context)  # all that stored code needs; a full `refresh` would import every part of Numba
         payload = _cpu_shelf.load(self._name, _key(signature, context))
-        return None if payload is None else CompileResult._rebuild(context, *pickle.loads(payload))
+        with uninterrupted():
+            return None if payload is None else CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:
         _cpu_shelf.save(self._name, _key(signature, compiled.target_context), dumps(compiled._reduce()))

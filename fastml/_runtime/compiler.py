@@ -25,6 +25,7 @@ from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 from fastml._runtime.cache import KernelCache
+from fastml._runtime.interrupts import uninterrupted
 
 Function = TypeVar("Function", bound=Callable)
 _OPTIONS: dict[Callable, dict[str, Any]] = {}  # of each helper
@@ -178,6 +179,10 @@ class _Program(JITCodeLibrary):
         # Numba would first run a pass to prune reference counts, of which helpers have none.
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
+
+    def _finalize_final_module(self) -> None:
+        with uninterrupted():
+            super()._finalize_final_module()
 
 
 class _WholeProgram(compiler.Compiler):

@@ -56,3 +56,25 @@ def test_import_compiles_nothing_and_changes_no_numba_setting(run_python, tmp_pa
         print(len(recorder.buffer), all(getattr(numba.config, name) == value for name, value in settings.items()))
     """
     assert run_python(script, NUMBA_CACHE_DIR=tmp_path) == "0 True"
+
+
+INTERRUPTED_IN_LLVM = """
+    import os, signal, sys
+    from fastml.metrics import roc_auc_score
+
+    def interrupt(frame, event, _):
+        if frame.f_code.co_name == os.environ["HOOK"] and frame.f_locals["ll_module"].name == "entry":
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(interrupt)
+    try:
+        roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3])
+    except KeyboardInterrupt:
+        print(roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3]))
+"""
+
+
+def test_ctrl_c_is_not_lost_while_machine_code_is_made_or_loaded(run_python, tmp_path):
+    for hook in "_object_compiled_hook", "_object_getbuffer_hook":
+        assert run_python(INTERRUPTED_IN_LLVM, HOOK=hook, NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5"
