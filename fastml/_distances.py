@@ -70,7 +70,7 @@ class Search:
     def _place(self, queries: np.ndarray | None, batch: slice) -> tuple[np.ndarray, int | None]:
         if queries is None:
             return self._placed[batch], batch.start
-        if queries.shape[1] != self._n_features:  # a model can come to this through a refit that failed halfway
+        if queries.shape[1] != self._n_features:  # as after a refit that failed halfway in scikit-learn's code
             raise ValueError(f"X has {queries.shape[1]} features, but the fitted rows have {self._n_features}.")
         return self._space.place(queries[batch], self._placed.dtype), None
 

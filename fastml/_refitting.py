@@ -14,6 +14,10 @@ def all_or_nothing(fit: Callable) -> Callable:
     @functools.wraps(fit)
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
         before = vars(model).copy()
+        # Under `warm_start`, scikit-learn's own fit extends its lists in place.
+        before |= {name: value.copy() for name, value in before.items() if name.endswith("_") and type(value) is list}
+        if "_derived" in before:  # an index can be built again, and would double the memory meanwhile
+            before["_derived"] = None
         token = _earlier_state.set(before)
         try:
             return fit(model, *args, **kwargs)
@@ -30,4 +34,6 @@ def all_or_nothing(fit: Callable) -> Callable:
 def let_go(model: Any, name: str) -> None:
     """Of an attribute too large to keep through the fit in hand. Should that now fail, the model is left unfitted."""
     vars(model).pop(name, None)
-    _earlier_state.get().pop(name, None)
+    before = _earlier_state.get()
+    for fitted in [each for each in before if each.endswith("_")]:
+        del before[fitted]

@@ -108,9 +108,8 @@ def finish_kmeans_fit(estimator: Any, n_starts: int, tolerance: float) -> None:
 
 def read_parameter_names_once(cls: Any) -> None:
     """scikit-learn inspects `__init__` anew in every fit, `get_params` and `clone`, which a small fit would notice."""
-    read, init = cls._get_param_names.__func__, cls.__init__
-    names = read(cls)
-    cls._get_param_names = classmethod(lambda own: names.copy() if own.__init__ is init else read(own))
+    names = cls._get_param_names()
+    cls._get_param_names = classmethod(lambda own: names.copy() if own is cls else super(cls, own)._get_param_names())
 
 
 def validate_parameters(estimator: Any) -> None:

@@ -18,7 +18,7 @@ import sklearn.neighbors
 import sklearn.svm
 import sklearn.tree
 from scipy.sparse import csr_array
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastml
@@ -292,4 +292,30 @@ def test_a_subclass_has_its_own_parameters():
             super().__init__()
             self.label = label
 
+    class Extra(BaseEstimator):
+        extra = 1
+
+        @classmethod
+        def _get_param_names(cls):
+            return [*super()._get_param_names(), "extra"]
+
     assert Labelled().get_params() == {"label": "a"}
+    assert type("Mixed", (svm.SVC, Extra), {})().get_params()["extra"] == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        cluster.KMeans(5),
+        neighbors.KNeighborsClassifier(),
+        tree.C45Classifier(),
+        ensemble.BlendingClassifier([("tree", tree.DecisionTreeClassifier())]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_refit_on_bad_input_leaves_the_old_model(model, rng):
+    rows, labels = rng.normal(size=(60, 3)), np.arange(60) % 2
+    expected = model.fit(rows, labels).predict(rows)
+    with pytest.raises(ValueError, match=r"n_clusters|continuous"):
+        model.fit(rows[:4, :2], rows[:4, 0])
+    np.testing.assert_array_equal(model.predict(rows), expected)

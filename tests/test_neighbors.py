@@ -216,10 +216,9 @@ def test_a_refit_forgets_the_old_rows_and_names():
     assert not hasattr(model, "feature_names_in_")
 
 
-def test_a_refit_that_fails_halfway_leaves_an_error_and_no_crash():
+def test_a_model_that_misstates_its_features_gives_an_error_and_no_crash():
     model = neighbors.KNeighborsClassifier(1).fit(np.eye(50), np.arange(50) % 2)
-    with pytest.raises(ValueError, match="Unknown label type"):
-        model.fit(np.eye(2), np.array([0.5, 0.7]))
+    model.n_features_in_ = 2
     with pytest.raises(ValueError, match="X has 2 features"):
         model.predict(np.eye(2))
 

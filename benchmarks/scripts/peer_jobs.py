@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,6 +158,9 @@ class Job(NamedTuple):
     libraries: tuple = ("sklearn", "sklearnex")  # the first is the reference
     tolerance: float = 1e-9
 
+    def can_run(self, folder):
+        return self.data.is_in(folder) and find_spec(self.libraries[0])
+
 
 _ALONE, _WITH_FAISS = ("sklearn",), ("sklearn", "sklearnex", "faiss")
 _FOREST, _SVC, _LOGISTIC = "ensemble.RandomForestClassifier", "svm.SVC", "linear_model.LogisticRegression"
@@ -172,8 +176,14 @@ _CLASSES = Generated(
 FAMILIES = {
     "Neighbours": [
         Job("Fit, and 5 neighbours of 5,000 rows", _fashion(65_000), partial(_search, 5, 5000), _WITH_FAISS, 1e-5),
-        Job("The same", _SCALED_COVER, partial(_search, 5, 5000), _WITH_FAISS, 1e-5),
-        Job("The same", _noise(100_000, 128, np.float32), partial(_search, 5, 5000), _WITH_FAISS, 1e-5),
+        Job("Fit, and 5 neighbours of 5,000 rows", _SCALED_COVER, partial(_search, 5, 5000), _WITH_FAISS, 1e-5),
+        Job(
+            "Fit, and 5 neighbours of 5,000 rows",
+            _noise(100_000, 128, np.float32),
+            partial(_search, 5, 5000),
+            _WITH_FAISS,
+            1e-5,
+        ),
         Job(
             "Fit, and 8 neighbours of 500,000 rows",
             _noise(1_500_000, 3),
@@ -214,7 +224,7 @@ FAMILIES = {
             partial(_answer, _FOREST, "predict_proba", 30_000, 50_000),
         ),
         Job(
-            "The same for one row, with `n_jobs=None`",
+            "A forest's `predict_proba` for one row, with `n_jobs=None`",
             _ADULT,
             partial(_answer, _FOREST, "predict_proba", 5000, 1, n_jobs=None),
         ),

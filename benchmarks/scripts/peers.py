@@ -1,6 +1,7 @@
 """Print the first table of docs/performance.md: `python -m benchmarks.scripts.peers [--data FOLDER] [WORD ...]`.
 
-Each library runs in a process of its own. A peer that is not installed is left out, as is a job whose data are absent.
+Each library runs in a process of its own. A peer that is not installed is left out, as is a job that
+lacks its data or reference.
 """
 
 import argparse
@@ -62,7 +63,7 @@ def main():
     print("| Family | Job | Data | scikit-learn | fastml | Peers |\n|---|---|---|--:|--:|---|")
     for family, jobs in FAMILIES.items():
         if not options.words or any(word.lower() in family.lower() for word in options.words):
-            numbers = [number for number, job in enumerate(jobs) if job.data.is_in(options.data)]
+            numbers = [number for number, job in enumerate(jobs) if job.can_run(options.data)]
             for number in numbers:
                 cells = family if number == numbers[0] else "", *_cells(family, number, options.data)
                 print(f"| {' | '.join(cells)} |".replace("|  |", "| |"), flush=True)

@@ -26,12 +26,12 @@ from fastml._cpu.simd import (
     zero_sums,
 )
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROW_REGISTERS, ROWS
-from fastml._runtime.compiler import helper, inlined
+from fastml._runtime.compiler import allocating, helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
 TILE_ROWS = tuple(range(ROWS))
 LANE_NUMBERS = np.arange(float(LANES_64))
-_CACHE_LINE = 64
+CACHE_LINE = 64
 _MOST_BYTES_AHEAD = 512
 _ROWS_AHEAD = 6
 _VALUES_PER_CHUNK = 1 << 16
@@ -79,16 +79,16 @@ def prefetch_listed(matrix: np.ndarray, rows: np.ndarray, position: int, count: 
 @inlined
 def prefetch_row(matrix: np.ndarray, row: int) -> None:
     """Fetch the start of a row. The CPU follows a longer one by itself."""
-    for offset in range(0, min(matrix.strides[0], _MOST_BYTES_AHEAD) + _CACHE_LINE, _CACHE_LINE):
+    for offset in range(0, min(matrix.strides[0], _MOST_BYTES_AHEAD) + CACHE_LINE, CACHE_LINE):
         prefetch(matrix, row * matrix.strides[0] + offset)
 
 
 @inlined
 def prefetch_part(panels: np.ndarray, panel: int, part: int, n_parts: int) -> None:
     """Fetch a share of a panel that is wanted soon. All of it at once would stall the tile."""
-    lines = panels.strides[0] // (_CACHE_LINE * n_parts) + 1
+    lines = panels.strides[0] // (CACHE_LINE * n_parts) + 1
     for line in range(part * lines, (part + 1) * lines):
-        prefetch(panels, panel * panels.strides[0] + line * _CACHE_LINE)
+        prefetch(panels, panel * panels.strides[0] + line * CACHE_LINE)
 
 
 @inlined
@@ -137,9 +137,15 @@ def _pack_panels(
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """NumPy aligns to 16 bytes, and a load that straddles two cache lines costs double."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    skip = -raw.ctypes.data % _CACHE_LINE
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(shape)
+
+
+@allocating
+def from_line_start(values: np.ndarray) -> np.ndarray:
+    """The same within a kernel, for a vector that has a cache line to spare."""
+    return values[-np.int64(values.ctypes.data) % CACHE_LINE // values.itemsize :]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

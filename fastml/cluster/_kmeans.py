@@ -16,6 +16,7 @@ from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
 from fastml._random import seeded
+from fastml._refitting import all_or_nothing
 from fastml._runtime.boundary import from_gpu
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
@@ -43,6 +44,7 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     """scikit-learn's seeds, then Lloyd's exact steps, under either `algorithm`. `X` is never written to."""
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if reason := _reason_to_fall_back(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)

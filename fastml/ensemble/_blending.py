@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._refitting import all_or_nothing
 from fastml._sklearn import HasMethods, Interval, NamedEnsemble, StrOptions, fit_context
 from fastml._validation import check_array, checked_labels
 
@@ -38,6 +39,7 @@ class _Blending(NamedEnsemble):
         self.n_jobs, self.random_state = n_jobs, random_state
 
     @fit_context(prefer_skip_nested_validation=False)
+    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the members on the rows that are kept, and then the blend on those that are held out."""
         named = [pair for pair in zip(*self._validate_estimators(), strict=True) if pair[1] != "drop"]

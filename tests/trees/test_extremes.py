@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 import fastml
 from fastml import ensemble, tree
@@ -232,7 +233,16 @@ def test_an_interrupted_refit_does_not_give_the_old_trees_new_classes(name, monk
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y + 5)
     with pytest.raises(NotFittedError):
-        model.predict(X)
+        check_is_fitted(model)
+
+
+def test_a_failed_warm_start_in_scikit_learn_adds_no_tree(rng):
+    X = rng.normal(size=(40, 2))
+    with fastml.config_context(fallback="log"):
+        model = ensemble.RandomForestRegressor(5, warm_start=True, criterion="absolute_error").fit(X, X[:, 0])
+        with pytest.raises(ZeroDivisionError):
+            model.set_params(n_estimators=30, oob_score=lambda *_: 1 / 0).fit(X, X[:, 1])
+    assert len(model.estimators_) == 5
 
 
 @pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier", "AdaBoostClassifier"])

@@ -84,14 +84,17 @@ def prepare(X: np.ndarray, weights: np.ndarray) -> Points:
 def label(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     if len(X) < LANES_64:
         return label_one_by_one(X, centres)
-    assignment: Assignment | DirectAssignment
-    frame = None if is_small(X, centres) else fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
-    if frame is None or are_blurred(centres, frame):
-        assignment = DirectAssignment(X, centres)
-    else:
-        assignment = Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
+    assignment = _for_one_step(X, centres)
     assignment.update(centres)
     return assignment.labels
+
+
+def _for_one_step(X: np.ndarray, centres: np.ndarray) -> Assignment | DirectAssignment:
+    if not is_small(X, centres):
+        frame = fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
+        if not are_blurred(centres, frame):
+            return Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
+    return DirectAssignment(X, centres)
 
 
 def squared_distances_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:

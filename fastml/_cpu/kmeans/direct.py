@@ -21,7 +21,7 @@ def is_small(X: np.ndarray, centres: np.ndarray) -> bool:
 
 
 def are_blurred(centres: np.ndarray, frame: Frame) -> bool:
-    """Whether codes could not tell many centres from their neighbours, as in tight clouds that lie far apart."""
+    """Whether codes could not tell many centres from the next in the list, as in tight clouds that lie far apart."""
     if len(centres) < 4 * ROWS:
         return False
     with np.errstate(over="ignore"):

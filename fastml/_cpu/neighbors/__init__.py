@@ -56,7 +56,7 @@ class _Index(ABC):
         return heaps.distances.reshape(-1, k), heaps.rows.reshape(-1, k)
 
     def _leaves_little_to_discard(self, k: int) -> bool:
-        """Codes settle a row at a time, which for many wide neighbours costs more than a tile for every row."""
+        """For many wide neighbours a scan is quickest: boxes exclude little, and codes settle a row at a time."""
         n_rows, n_features = self._X.shape
         return n_features >= _FEWEST_FEATURES_TO_SCAN and k > _LARGEST_SHARE_FOR_CODES * n_rows
 

@@ -38,18 +38,6 @@ class Bins(NamedTuple):
     right: np.ndarray
 
 
-class Scratch(NamedTuple):
-    """One thread's arrays."""
-
-    bins: Bins
-    keys: np.ndarray  # by position in the node
-    kept_keys: np.ndarray
-    kept_positions: np.ndarray
-    spare: tuple  # for sorting those two
-    counts: np.ndarray  # small, and of several uses
-    lanes: np.ndarray  # [row, trial], for the random splits of a small node
-
-
 @inlined
 def forget(best: Record) -> None:
     best.merit, best.floor, best.turn = -math.inf, -np.finfo(np.float64).max, -1

@@ -30,7 +30,7 @@ _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
 _LONG_COLUMN = 1 << 20  # Ctrl-C should not have to wait for several of these
 _SIGN = -(2**63)
-_MISSING = -(2**51)  # the code of NaN, which comes last
+_MISSING = -(2**51)  # the code of NaN, which as an unsigned integer comes last
 _MIXER = 0x2545F4914F6CDD1D
 
 

@@ -1,24 +1,20 @@
 """Drive the growth of trees from Python: own the arrays, and resume the kernel until each tree is finished."""
 
-import math
-import mmap
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from fastml._backends import LEAF, GrownTree, Order, Rules
-from fastml._cpu.sorting import MOST_DIGITS
-from fastml._cpu.target import LANES_32, LANES_64
-from fastml._cpu.tiles import aligned_empty, frozen
+from fastml._cpu.tiles import frozen
 from fastml._cpu.trees import random_search
-from fastml._cpu.trees.bins import SPLIT, Bins, Scratch
+from fastml._cpu.trees.bins import SPLIT, Bins
 from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.frontier import BUD
 from fastml._cpu.trees.growth import STEPS_PER_PAUSE, advance
 from fastml._cpu.trees.ledger import FINISHED, FULL, SHARING, SHOOT, STATE, Growth, are_whole, plant, rules_record
 from fastml._cpu.trees.node import COUNT, FIRST_TARGET, SUMMARY, WEIGHT, Node, Targets
+from fastml._cpu.trees.scratch import PADDING, Scratch, mapped_zeros, scratch_for_each
 from fastml._cpu.trees.search import FEW_ROWS, search
 from fastml._cpu.trees.table import Table
 from fastml._runtime.compiler import helper
@@ -26,12 +22,8 @@ from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
 from fastml._runtime.variants import variant
 
-_MOST_BINS, _MOST_TALLIES = 1024, 1 << 17
-_MOST_ROWS_IN_LANES = 256
 _LEAST_SHARED = 1 << 16  # steps, in a node that is worth waking the other threads for
 _FIRST_OUTPUT_BYTES = 1 << 26
-_LEAST_MAPPED_BYTES = 1 << 19
-_PADDING = 2 * LANES_32  # for whole vectors to be read, and to keep threads' arrays apart
 
 
 def _record(dtype: np.dtype, **fields: Any) -> Any:
@@ -56,9 +48,9 @@ class Grower:
         self._node = Node(
             summary=_record(SUMMARY),
             targets=Targets(labels, values, np.empty(0)),
-            rows=_zeros((n_rows + _PADDING,), np.int32),
-            amounts=_zeros((len(bases), n_rows), np.int64),
-            slots=_zeros((len(bases), n_rows), np.int32),
+            rows=mapped_zeros((n_rows + PADDING,), np.int32),
+            amounts=mapped_zeros((len(bases), n_rows), np.int64),
+            slots=mapped_zeros((len(bases), n_rows), np.int32),
             bases=np.array(bases),
             lows=np.zeros(n_outputs),
             totals=np.zeros(n_channels, np.int64),
@@ -67,17 +59,17 @@ class Grower:
             output_ends=np.zeros(n_outputs, np.int64),
         )
         self._n_threads = thread_count() if n_rows * len(table.columns) >= _LEAST_SHARED else 1
-        self._scratch = _scratch_for_each(self._n_threads, n_rows, n_channels, self._fewest_bins)
+        self._scratch = scratch_for_each(self._n_threads, n_rows, n_channels, self._fewest_bins)
         capacity = min(2 * n_rows, count_chunks(_FIRST_OUTPUT_BYTES, node_dtype.itemsize + 8 * n_channels))
         self._growth = Growth(
             state=None,
             rules=None,
-            rows=_zeros((n_rows,), np.int32),
-            shoots=_zeros((n_rows + 1,), SHOOT),
+            rows=mapped_zeros((n_rows,), np.int32),
+            shoots=mapped_zeros((n_rows + 1,), SHOOT),
             buds=np.empty(0, BUD),
             splits=np.zeros(self._n_threads, SPLIT),
-            nodes=_zeros((capacity,), node_dtype),
-            values=_zeros((capacity, n_outputs, n_classes), np.float64),
+            nodes=mapped_zeros((capacity,), node_dtype),
+            values=mapped_zeros((capacity, n_outputs, n_classes), np.float64),
         )
 
     def grow(self, orders: Sequence[Order], on_pause: Callable[[], None]) -> list[GrownTree]:
@@ -127,34 +119,9 @@ class Grower:
 
 
 def _doubled(array: np.ndarray) -> np.ndarray:
-    larger = _zeros((2 * len(array), *array.shape[1:]), array.dtype)
+    larger = mapped_zeros((2 * len(array), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
-
-
-def _zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Aligned. Large arrays bypass `malloc`, which would keep their pages after the fit has let go of them."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size >= _LEAST_MAPPED_BYTES:
-        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
-    array = aligned_empty(shape, dtype)
-    array.fill(0)
-    return array
-
-
-def _scratch_for_each(n_threads: int, n_rows: int, n_channels: int, fewest_bins: int) -> tuple:
-    """The arrays of `Scratch`, with a first axis for the threads."""
-    n_bins = max(min(_MOST_TALLIES // n_channels, _MOST_BINS, n_rows), fewest_bins) & -LANES_64
-    return (
-        _zeros((n_threads, n_channels, n_bins + LANES_64), np.int64),
-        _zeros((n_threads, n_channels, 2 * (n_bins + _PADDING + LANES_64)), np.float64),
-        _zeros((n_threads, n_bins + _PADDING), np.float64),
-        np.zeros((n_threads, 2, n_bins), np.int32),
-        np.zeros((n_threads, 2, n_channels + _PADDING), np.int64),
-        _zeros((n_threads, 5, n_rows + _PADDING), np.int32),
-        np.zeros((n_threads, MOST_DIGITS), np.int32),
-        _zeros((n_threads, _MOST_ROWS_IN_LANES, LANES_64), np.float64),
-    )
 
 
 @Task
@@ -171,18 +138,8 @@ def _work(
 ) -> None:
     """Advance the growth, or search a thread's share of trials `first` to `end`. As one task, they compile once."""
     tallies, sums, gains, cuts, sides, lists, counts, lanes = arrays
-    state = growth.state
-    bins = Bins(
-        growth.splits[thread],
-        tallies[thread],
-        sums[thread],
-        gains[thread],
-        cuts[thread, 0],
-        cuts[thread, 1],
-        sides[thread, 0],
-        sides[thread, 1],
-    )
-    own = lists[thread]
+    state, cut, side, own = growth.state, cuts[thread], sides[thread], lists[thread]
+    bins = Bins(growth.splits[thread], tallies[thread], sums[thread], gains[thread], cut[0], cut[1], side[0], side[1])
     scratch = Scratch(bins, own[0], own[1], own[2], (own[3], own[4]), counts[thread], lanes[thread])
     if n_threads:
         search(table, node, growth.rules, draws.trials, range(first + thread, end, n_threads), scratch)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastml._cpu.trees.bins import Scratch, forget
+from fastml._cpu.trees.bins import forget
 from fastml._cpu.trees.draws import Draws, draw
 from fastml._cpu.trees.keys import key_range, partition, replace
 from fastml._cpu.trees.ledger import (
@@ -25,6 +25,7 @@ from fastml._cpu.trees.ledger import (
 )
 from fastml._cpu.trees.loading import load_node
 from fastml._cpu.trees.node import Node, n_filled_out
+from fastml._cpu.trees.scratch import Scratch
 from fastml._cpu.trees.search import search
 from fastml._cpu.trees.table import Record, Table, are_near, gather, value_of
 from fastml._runtime.compiler import helper, inlined

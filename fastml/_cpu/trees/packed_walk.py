@@ -30,7 +30,7 @@ from fastml._cpu.simd import (
     where_equal,
 )
 from fastml._cpu.target import LANES_32, TARGET
-from fastml._cpu.tiles import chunk_range, first_lanes, frozen
+from fastml._cpu.tiles import CACHE_LINE, chunk_range, first_lanes, from_line_start, frozen
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
 from fastml._runtime.compiler import allocating, helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
@@ -41,7 +41,8 @@ _COLUMNS_PER_TREE = 16  # that can be laid out in the time that its busy nodes s
 _NODES_PER_CHUNK = 1 << 13
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _UNSEEN = -1
-_LINE = 16  # values in a cache line
+_LINE = CACHE_LINE // 4  # in values
+_MOST_FETCHED_PER_ROW = 16  # nodes
 _GATHERS_PAY = TARGET.bits == 512  # narrower ones take longer than as many plain loads
 _ROWS_IN_FLIGHT = 512 if _GATHERS_PAY else 64
 _LIST = _ROWS_IN_FLIGHT + 2 * LANES_32
@@ -158,7 +159,7 @@ def _rounded_down(threshold: float) -> np.float32:
 @Task
 def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, row_step: int, job: Job) -> None:
     start, stop = chunk_range(chunk, size, len(job.out))
-    chosen, lists = np.empty(size, np.int32), _aligned(np.empty(4 * _LIST + _LINE, np.int32))
+    chosen, lists = np.empty(size, np.int32), from_line_start(np.empty(4 * _LIST + _LINE, np.int32))
     n_chosen, values, steps = list_rows(job, start, stop, chosen), X[start * row_step :], (row_step, 1)
     if packed.by_column:
         values, steps = _by_column(values, n_chosen, row_step), (1, _column_step(n_chosen))
@@ -173,14 +174,9 @@ def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, r
 
 
 @allocating
-def _aligned(values: np.ndarray) -> np.ndarray:
-    return values[-np.int64(values.ctypes.data) // values.itemsize % _LINE :]
-
-
-@allocating
 def _by_column(values: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
     step = _column_step(n_rows)
-    columns = _aligned(np.empty(n_columns * step + _LINE, np.float32))
+    columns = from_line_start(np.empty(n_columns * step + _LINE, np.float32))
     for row in range(n_rows):
         for column in range(n_columns):
             columns[column * step + row] = values[row * n_columns + column]
@@ -191,7 +187,7 @@ def _by_column(values: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
 def _expect(packed: _Packed, tree: int, start: int, stop: int, n_parts: int) -> None:
     """Start to fetch parts `start` to `stop` of a tree, unless it is too large for the rows to visit most of it."""
     first, size = packed.starts[tree], packed.starts[tree + 1] - packed.starts[tree]
-    if size < 16 * n_parts:
+    if size < _MOST_FETCHED_PER_ROW * n_parts:
         for node in range(first + size * start // n_parts, first + size * stop // n_parts, 8):
             prefetch(packed.links, 8 * node)
             prefetch(packed.leaves, 4 * node)

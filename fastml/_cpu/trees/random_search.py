@@ -11,10 +11,11 @@ import numpy as np
 from fastml._cpu.simd import Block, count_above, filled, load, store, where_equal, where_less
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import LANE_NUMBERS
-from fastml._cpu.trees.bins import APART, BEFORE, Scratch, judge
+from fastml._cpu.trees.bins import APART, BEFORE, judge
 from fastml._cpu.trees.draws import RANDOM_MAX
 from fastml._cpu.trees.keys import key_range, replace
 from fastml._cpu.trees.node import Node
+from fastml._cpu.trees.scratch import Scratch
 from fastml._cpu.trees.single_cuts import try_single_cuts
 from fastml._cpu.trees.table import LAST_KEY, Record, Table, as_seen, given_value, last_key_within, value_of
 from fastml._runtime.compiler import helper, inlined

@@ -12,10 +12,11 @@ import numpy as np
 from fastml._cpu.simd import bit_length, store
 from fastml._cpu.sorting import radix_sort
 from fastml._cpu.target import LANES_64
-from fastml._cpu.trees.bins import BEFORE, Scratch, judge, tally, tally_row, tally_some, tally_the_rest
+from fastml._cpu.trees.bins import BEFORE, judge, tally, tally_row, tally_some, tally_the_rest
 from fastml._cpu.trees.gains import bound
 from fastml._cpu.trees.keys import count_smaller, key_range, list_outside, replace
 from fastml._cpu.trees.node import ENTROPY, Node, n_filled_out
+from fastml._cpu.trees.scratch import Scratch
 from fastml._cpu.trees.single_cuts import has_one_cut, try_single_cuts
 from fastml._cpu.trees.table import (
     LAST_KEY,

@@ -13,6 +13,7 @@ from fastml._backends import DamagedTreeError
 from fastml._cpu.c45 import LEAF, Rules, class_shares
 from fastml._cpu.tiles import frozen
 from fastml._progress import Progress
+from fastml._refitting import all_or_nothing
 from fastml._sklearn import Interval, StrOptions, fit_context
 from fastml._validation import check_sample_weight, checked_labels, encode_classes
 from fastml.tree._c45 import columns, growing, pruning
@@ -71,6 +72,7 @@ class C45Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         self.categorical_features = categorical_features
 
     @fit_context(prefer_skip_nested_validation=True)
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune the tree. A weight counts as that many copies of its row, once their mean is at least 1."""
         self.__dict__.pop("nodes_", None)

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from fastml._cpu.trees import growth as numeric
-from fastml._cpu.trees.bins import Scratch
 from fastml._cpu.trees.categorical.draws import draw
 from fastml._cpu.trees.categorical.search import LEFT, search, take_sides
 from fastml._cpu.trees.categorical.subsets import WORDS
@@ -13,6 +12,7 @@ from fastml._cpu.trees.draws import Draws
 from fastml._cpu.trees.keys import partition
 from fastml._cpu.trees.ledger import Growth, close_node, weigh_split
 from fastml._cpu.trees.node import Node, n_filled_out
+from fastml._cpu.trees.scratch import Scratch
 from fastml._cpu.trees.table import Record, Table, gather
 from fastml._runtime.compiler import inlined
 from fastml._runtime.variants import variant
