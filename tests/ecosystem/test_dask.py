@@ -134,9 +134,10 @@ def test_more_than_a_workers_memory_with_a_worker_killed(kind, client):
     blocks = [da.from_delayed(da.core.delayed(large_block)(number), (50_000, 64), float) for number in range(36)]
     spread, rows = da.concatenate(blocks), np.concatenate([large_block(number) for number in range(36)])
     assert spread.nbytes > WORKER_BYTES
-    labels, killer = rows[:, 0] - rows[:, 1] + np.sin(np.arange(len(rows))) > 0, KillAWorker(0, "")
+    labels, killer = rows[:, 0] - rows[:, 1] + np.sin(np.arange(len(rows))) / 4 > 0, KillAWorker(0, "")
     here = cluster.KMeans(5, init=rows[:5], max_iter=3) if kind == "k-means" else linear_model.LogisticRegression()
     there = clone(here).set_callbacks(killer).fit(spread, labels)
+    assert there.n_iter_ > 1  # or the worker died too late to matter
     assert killer.victim not in client.run(os.getpid).values()
     name = "cluster_centers_" if kind == "k-means" else "coef_"
     assert_allclose(
