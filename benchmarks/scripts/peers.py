@@ -6,6 +6,7 @@ lacks its data or reference.
 
 import argparse
 import contextlib
+import io
 import statistics
 import subprocess
 import sys
@@ -28,7 +29,7 @@ _MOST_RUNS, _ENOUGH_SECONDS = 5, 3
 def _time(family, number, library, folder):
     """The median seconds, and the answer. The first run may load code, so it counts only if it is the only one."""
     warnings.simplefilter("ignore")
-    with contextlib.redirect_stdout(None):
+    with contextlib.redirect_stdout(io.StringIO()):
         job, seconds = FAMILIES[family][number], []
         work, answer_of = job.set_up(library, *job.data.load(folder))
         while len(seconds) <= _MOST_RUNS and (sum(seconds) < _ENOUGH_SECONDS or library == "fastml"):
@@ -51,7 +52,7 @@ def _cells(family, number, folder):
         shown[library] = f"{ratio:.{int(ratio < 9.95)}f}×" + ("" if is_same else r"\*")
     by = "" if job.libraries[0] == "sklearn" else f", by {_NAMES.get(job.libraries[0], job.libraries[0])}"
     ours, peers = shown.pop("fastml"), (f"{_NAMES.get(name, name)} {text}" for name, text in shown.items())
-    return job.title, job.data.title, f"{reference:.2g} s{by}", f"**{ours}**", ", ".join(peers)
+    return job.title, job.data.title, f"{reference:#.2g}".rstrip(".") + f" s{by}", f"**{ours}**", ", ".join(peers)
 
 
 def main():
