@@ -106,7 +106,7 @@ class _Descent:
         if build is whole and self._objective.l1 is not None:
             self._hessian = hessian(self._objective, self._n_scores, n_rows)
         else:
-            self._inverse = build(self._objective, self._n_scores, n_rows)
+            self._inverse = build(self._objective, self.point, n_rows)
 
     def step(self) -> tuple[bool, float]:
         """Return whether the point has moved, and by what share the objective was expected to fall."""

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrf
 
 from fastml._backends import REST
 from fastml._runtime.threads import map_in_threads
-from fastml.linear_model._objective import Objective
+from fastml.linear_model._objective import Objective, Point
 
 Inverse = Callable[[np.ndarray], np.ndarray]
 
@@ -24,7 +24,7 @@ CALL_COST = 3e6  # of the Python code round each pass
 
 
 class Plan(NamedTuple):
-    build: Callable[[Objective, int, int], Inverse]
+    build: Callable[[Objective, Point, int], Inverse]
     n_rows: int  # to sample for each class, or 0 for all
     cost: float
 
@@ -63,13 +63,14 @@ def hessian(objective: Objective, n_scores: int, n_rows: int) -> np.ndarray:
     return _penalised(matrix.reshape(n_scores * size, -1), objective)
 
 
-def whole(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
-    factor = _factor(hessian(objective, n_scores, n_rows))
+def whole(objective: Objective, point: Point, n_rows: int) -> Inverse:
+    factor = _factor(hessian(objective, point.parameters.shape[1], n_rows))
     return lambda gradient: _solve(factor, gradient.ravel("F")).reshape(gradient.shape, order="F")
 
 
-def by_class(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
+def by_class(objective: Objective, point: Point, n_rows: int) -> Inverse:
     """Each class's own block of the Hessian."""
+    n_scores = point.parameters.shape[1]
     grams = objective.examples.grams(
         np.stack([np.arange(n_scores), np.full(n_scores, REST)], axis=1), n_rows, objective.l2
     )
@@ -77,13 +78,13 @@ def by_class(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
     return lambda gradient: np.stack([_solve(*each) for each in zip(factors, gradient.T, strict=True)], axis=1)
 
 
-def diagonal(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
+def diagonal(objective: Objective, point: Point, n_rows: int) -> Inverse:
     """The diagonal that the Hessian would have, were the features centred for each class."""
     sums, squares = objective.examples.moments(1), objective.examples.moments(2)
     has_intercept = objective.l2[-1, 0] == 0 and (objective.l1 is None or objective.l1[-1, 0] == 0)
     shifts = sums / np.maximum(sums[-1], 1e-300) * has_intercept
     shifts[-1] = 0
-    curvatures = np.maximum(squares - shifts * sums, _RIDGE * squares) + objective.l2
+    curvatures = np.maximum(squares - shifts * sums, _RIDGE * squares) + objective.l2 + _l1_damping(objective, point)
     scales = 1 / np.where(curvatures > 1e-300, curvatures, np.inf)
 
     def inverse(gradient: np.ndarray) -> np.ndarray:
@@ -93,6 +94,17 @@ def diagonal(objective: Objective, n_scores: int, n_rows: int) -> Inverse:
         return step
 
     return inverse
+
+
+def _l1_damping(objective: Objective, point: Point) -> np.ndarray | float:
+    """A rare feature whose rows are all sure has no curvature, and the penalty's slope would throw it without limit.
+
+    With this, such a move costs no more than the dearest coefficient does, or than a row's share of the objective.
+    """
+    if objective.l1 is None:
+        return 0.0
+    cost = max((objective.l1 * abs(point.parameters)).max(), point.value / objective.n_rows, 1e-300)
+    return objective.l1 * (objective.l1 / cost)
 
 
 def _penalised(matrix: np.ndarray, objective: Objective) -> np.ndarray:

@@ -350,3 +350,11 @@ def test_one_class_and_wild_indices_are_refused():
     X.indices[5] = 10**6
     with pytest.raises(ValueError, match="must be < 4"):
         LogisticRegression().fit(X, IRIS[1])
+
+
+def test_weak_l1_does_not_strand_the_coefficients_of_rare_words(rng):
+    words = (20_000 ** rng.random(1500 * 40)).astype(np.int32)
+    X = csr_array((np.ones(len(words)), (np.arange(1500, dtype=np.int32).repeat(40), words)), (1500, 20_000))
+    X.data *= 10 ** rng.uniform(-1, 1, 20_000)[X.indices]
+    y = X @ rng.normal(size=20_000) > 0
+    beside_scikit_learn(X, y, stock={"tol": 1e-5}, solver="liblinear", l1_ratio=1, C=100)
