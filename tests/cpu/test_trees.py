@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn import tree
 
 from fastml import _sklearn
 from fastml._backends import DamagedTreeError
@@ -32,6 +33,27 @@ def test_every_split_is_the_best_there_is(seed):
             assert least == np.inf or visits[:, is_in.argmax()].sum() == 5 or reference.impurity(*rest) < 1e-12
         else:
             assert reference.risk_of_split(visits[left][is_in], *rest) <= least + 1e-9 * rest[1].sum()
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+@pytest.mark.parametrize("n_rows", range(3, 15))
+def test_a_tiny_regression_is_scikit_learns(n_rows, n_features, rng):
+    X, y = rng.integers(9, size=(n_rows, n_features)), rng.integers(50, size=n_rows)
+    ours, theirs = (
+        kind(random_state=0).fit(X, y).tree_ for kind in (DecisionTreeRegressor, tree.DecisionTreeRegressor)
+    )
+    assert_array_equal(ours.feature, theirs.feature)
+    assert_array_equal(ours.threshold, theirs.threshold)
+
+
+@pytest.mark.parametrize("n_rows", [2, 30, 3000])
+def test_columns_that_skip_the_sort_keep_the_same_precision(n_rows, rng):
+    """Some share of each column is a cloud too tight for float32, and the rest is spread widely."""
+    is_tight = rng.random((n_rows, 200)) < np.linspace(0, 1, 200)
+    X = np.where(is_tight, 1 + 1e-8 * rng.random(is_tight.shape), rng.normal(size=is_tight.shape))
+    with_sort, without = (trees.prepare(X, random_splits=each).precise_features() for each in (False, True))
+    assert 0 < with_sort.mean() < 1
+    assert_array_equal(without, with_sort)
 
 
 @pytest.fixture

@@ -19,12 +19,14 @@ from fastml._cpu.trees.table import (
     float_key,
     given_value,
 )
-from fastml._runtime.compiler import helper
+from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 from fastml._runtime.threads import thread_count
+from fastml._runtime.variants import variant
 
 _ROWS_PER_LISTED_LEVEL = 8  # so keys and levels together stay smaller than X in float32
 _COARSEST_STEP = 1e-4  # of the interquartile range, beyond which float32 would lose a column's splits
+_FLOAT32_STEP = 2.0**-23  # relative to a value, at the most
 _MOST_SLOT_BITS = 13
 _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
@@ -41,6 +43,8 @@ class _Entries(NamedTuple):
     names: np.ndarray  # which entry each code is
     of_row: np.ndarray  # each row's entry
     ranks: np.ndarray  # of each entry
+    spare: np.ndarray  # like `codes`
+    counts: np.ndarray  # by digit or bin
 
 
 def encode(X: np.ndarray, random_splits: bool) -> Table:
@@ -68,36 +72,21 @@ def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> T
     batch = thread_count() if n_rows > _LONG_COLUMN else n_columns
     for first in range(0, n_columns, batch):
         n_chunks = count_chunks(min(batch, n_columns - first), size)
-        _encode(n_chunks, size, first, table, n_rows, room, random_splits, packed)
+        (_encode_at_random if random_splits else _encode)(n_chunks, size, first, table, n_rows, room, packed)
     return table
 
 
 @Task
 def _encode(
-    chunk: int,
-    size: int,
-    skipped: int,
-    table: Table,
-    n_rows: int,
-    room: np.ndarray,
-    random_splits: bool,
-    packed: np.ndarray,
+    chunk: int, size: int, skipped: int, table: Table, n_rows: int, room: np.ndarray, packed: np.ndarray
 ) -> None:
-    entries = _Entries(
-        np.empty(n_rows, np.int64), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
-    )
-    spare, starts = (np.empty(n_rows, np.int64), entries.ranks), np.empty(MOST_DIGITS, np.int32)
+    wide, narrow = np.empty((2, n_rows), np.int64), np.empty((3, n_rows), np.int32)
+    entries = _Entries(wide[0], narrow[0], narrow[1], narrow[2], wide[1], np.empty(MOST_DIGITS, np.int32))
     slots = np.empty(1 << min(bit_length(n_rows) + 2, _MOST_SLOT_BITS), np.int32)
     first, end = chunk_range(chunk, size, len(room) - skipped)
     for feature in range(skipped + first, skipped + end):
         column = table.columns[feature]
-        count = _list_entries(table, column, entries, spare[0], slots)
-        radix_sort(entries.codes, entries.names, count, spare, starts)
-        _rank(table, column, entries, count, room[feature], spare[0])
-        if random_splits and column.levels == UNLISTED:
-            column.bits, column.missing, column.reach = 32 if len(table.doubles) else 0, LAST_KEY, LAST_KEY
-            for i in range(count):
-                entries.ranks[entries.names[i]] = float_key(_value(entries.codes[i]))
+        _rank(table, column, entries, _list_entries(table, column, entries, slots), room[feature])
         if column.bits:
             column.is_narrow = (
                 column.bits <= _MOST_NARROW_BITS or column.bits == 32
@@ -118,16 +107,22 @@ def _value(code: int) -> float:
     return np.int64(-signed | _SIGN if signed < 0 else signed).view(np.float64)
 
 
+@inlined
+def _hash(code: int, n_bits: int) -> int:
+    return (code ^ code >> 32) * _MIXER >> (64 - n_bits) & ((1 << n_bits) - 1)
+
+
 @helper
-def _list_entries(table: Table, column: Record, entries: _Entries, codes: np.ndarray, slots: np.ndarray) -> int:
+def _list_entries(table: Table, column: Record, entries: _Entries, slots: np.ndarray) -> int:
     """Find repeats with a small hash table. If it fills, every row is an entry of its own."""
+    codes = entries.spare
     for row in range(len(codes)):
         codes[row] = _code(given_value(table, column, row))
     for slot in range(len(slots)):
         slots[slot] = -1
     count, mask = 0, len(slots) - 1
     for row in range(len(codes)):
-        slot = (codes[row] ^ codes[row] >> 32) * _MIXER >> (64 - _MOST_SLOT_BITS) & mask
+        slot = _hash(codes[row], _MOST_SLOT_BITS) & mask
         while slots[slot] >= 0 and entries.codes[slots[slot]] != codes[row]:
             slot = (slot + 1) & mask
         if slots[slot] < 0:
@@ -142,9 +137,10 @@ def _list_entries(table: Table, column: Record, entries: _Entries, codes: np.nda
 
 
 @helper
-def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int, spare: np.ndarray) -> None:
-    """Rank the sorted entries, and fill in the column."""
-    n_present, n_distinct = 0, 0
+def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int) -> None:
+    """Sort and rank the entries, and fill in the column."""
+    n_present, n_distinct, spare = 0, 0, entries.spare
+    radix_sort(entries.codes, entries.names, count, (spare, entries.ranks), entries.counts)
     while n_present < count and entries.codes[n_present] != _MISSING:
         spare[n_distinct] = entries.codes[n_present]
         n_distinct += n_present == 0 or entries.codes[n_present] != entries.codes[n_present - 1]
@@ -206,3 +202,47 @@ def _pack(column: Record, entries: _Entries, packed: np.ndarray) -> None:
             packed[at], at, used = word, at + 1, used - 64
             word = key >> (bits - used)
     packed[at] = word
+
+
+@helper
+def _rank_or_take_float_keys(table: Table, column: Record, entries: _Entries, count: int, room: int) -> None:
+    if _is_spread_out(entries, count, room):
+        column.levels = UNLISTED
+    else:
+        _rank(table, column, entries, count, room)
+    if column.levels == UNLISTED:
+        column.bits, column.missing, column.reach = 32 if len(table.doubles) else 0, LAST_KEY, LAST_KEY
+        for i in range(count if column.bits else 0):
+            entries.ranks[entries.names[i]] = float_key(_value(entries.codes[i]))
+
+
+@helper
+def _is_spread_out(entries: _Entries, count: int, room: int) -> bool:
+    """A proof, with no sort, that the values are all present, too many to list, and not coarse.
+
+    They are no fewer than their hashes. If no two adjacent bins hold half that many, the quartiles are a bin apart.
+    """
+    low, high, crowds, seen = np.inf, -np.inf, entries.counts, entries.spare
+    for code in entries.codes[:count]:
+        if code == _MISSING:
+            return False
+        low, high = min(low, _value(code)), max(high, _value(code))
+    n_bins, n_bits = min(count, len(crowds)), bit_length(count) + 2
+    least_width = 2 * max(float(NEAR), max(high, -low) * _FLOAT32_STEP) / _COARSEST_STEP
+    scale = 1 / max(least_width, high / n_bins - low / n_bins)
+    for number in range(n_bins):
+        crowds[number] = 0
+    for word in range(((1 << n_bits) + 63) >> 6):
+        seen[word] = 0
+    n_hashes = largest_crowd = 0
+    for code in entries.codes[:count]:
+        crowds[min(int(_value(code) * scale - low * scale), n_bins - 1)] += 1
+        place = _hash(code, n_bits)
+        n_hashes += ~seen[place >> 6] >> (place & 63) & 1
+        seen[place >> 6] |= 1 << (place & 63)
+    for number in range(1, n_bins):
+        largest_crowd = max(largest_crowd, crowds[number - 1] + crowds[number])
+    return n_hashes > max(room, 2 * largest_crowd + 4)
+
+
+_encode_at_random = Task(variant(_encode.body, "random", _rank=_rank_or_take_float_keys))

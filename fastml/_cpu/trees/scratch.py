@@ -27,7 +27,7 @@ class Scratch(NamedTuple):
     kept_positions: np.ndarray
     spare: tuple  # for sorting those two
     counts: np.ndarray  # small, and of several uses
-    lanes: np.ndarray  # a column for each random split of a small node
+    lanes: np.ndarray  # a small node's values, with a column for each candidate
 
 
 def mapped_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

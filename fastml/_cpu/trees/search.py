@@ -27,6 +27,7 @@ from fastml._cpu.trees.table import (
     gather,
     given_value,
 )
+from fastml._cpu.trees.tiny_nodes import is_tiny, try_tiny
 from fastml._runtime.compiler import helper, inlined
 
 FEW_ROWS = 96
@@ -39,11 +40,12 @@ def search(table: Table, node: Node, rules: Record, trials: np.ndarray, share: r
     """Improve on the scratch's best split, with a share of the trials."""
     rows, count, bins, keys = node.rows[: n_filled_out(node)], node.summary.n_rows, scratch.bins, scratch.keys
     try_single_cuts(table, node, rules, trials, share, scratch)
+    try_tiny(table, node, rules, trials, share, scratch)
     for number in share:
         if is_unbeatable(node, rules, bins.best, number):
             return
         column = table.columns[trials[number].feature]
-        if has_one_cut(rules, column):
+        if has_one_cut(rules, column) or is_tiny(node, rules, column, trials[number]):
             continue
         gather(table, column, rows, keys)
         if number + share.step < share.stop:
