@@ -16,8 +16,6 @@ def all_or_nothing(fit: Callable) -> Callable:
         before = vars(model).copy()
         # Under `warm_start`, scikit-learn's own fit extends its lists in place.
         before |= {name: value.copy() for name, value in before.items() if name.endswith("_") and type(value) is list}
-        if "_derived" in before:  # an index can be built again, and would double the memory meanwhile
-            before["_derived"] = None
         token = _earlier_state.set(before)
         try:
             return fit(model, *args, **kwargs)

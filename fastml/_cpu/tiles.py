@@ -26,7 +26,7 @@ from fastml._cpu.simd import (
     zero_sums,
 )
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROW_REGISTERS, ROWS
-from fastml._runtime.compiler import allocating, helper, inlined
+from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
 
 TILE_ROWS = tuple(range(ROWS))
@@ -140,12 +140,6 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     raw = np.empty(size + CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % CACHE_LINE
     return raw[skip : skip + size].view(dtype).reshape(shape)
-
-
-@allocating
-def from_line_start(values: np.ndarray) -> np.ndarray:
-    """The same within a kernel, for a vector that has a cache line to spare."""
-    return values[-np.int64(values.ctypes.data) % CACHE_LINE // values.itemsize :]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -98,8 +98,10 @@ class KernelCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         rtsys.initialize(context)  # all that stored code needs; a full `refresh` would import every part of Numba
         payload = _cpu_shelf.load(self._name, _key(signature, context))
+        if payload is None:
+            return None
         with uninterrupted():
-            return None if payload is None else CompileResult._rebuild(context, *pickle.loads(payload))
+            return CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: CompileResult) -> None:
         _cpu_shelf.save(self._name, _key(signature, compiled.target_context), dumps(compiled._reduce()))

@@ -31,6 +31,8 @@ class _Derived:
 
 
 def fit(model: Any, X: Any, y: Any) -> Any:
+    if earlier := getattr(model, "_derived", None):
+        earlier.searches.clear()  # they can be built again, and would double the memory meanwhile
     model._derived = None
     name, parameters = _effective_metric(model)
     if isinstance(getattr(X, "_derived", None), _Derived) and (X.effective_metric_, X.effective_metric_params_) == (
@@ -72,12 +74,12 @@ def search_of(model: Any, queries: Any) -> Search:
         derived = model._derived = _Derived(rows)
     rows = rows if isinstance(rows, Resident) else np.asarray(rows)
     device = device_for_search(rows, rows if queries is None else queries)
-    if device not in derived.searches:
+    if (search := derived.searches.get(device)) is None:
         metric = find_metric(model.effective_metric_, model.effective_metric_params_)
         assert metric is not None
         with limited_to(model.n_jobs):
-            derived.searches[device] = Search(rows, metric, device)
-    return derived.searches[device]
+            search = derived.searches[device] = Search(rows, metric, device)
+    return search
 
 
 def _reason_to_fall_back(X: Any, name: Any, parameters: dict) -> str | None:

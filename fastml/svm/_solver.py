@@ -72,18 +72,18 @@ def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps:
             return
         chosen = (rises >= bottom) | (falls <= top)  # the others can take no part in a step, as things stand
         if shrinking and _NEW_VARIABLES < np.count_nonzero(chosen) < _SHARE_WORTH_SHRINKING * len(chosen):
-            part = _part(dual, chosen)
+            part = _part(dual, places := np.flatnonzero(chosen))
             _solve_in_rounds(gram, part, goal, shrinking, steps, watcher)
         else:
             chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * GOLDEN_RATIO % 1)
-            part = _part(dual, chosen)
+            part = _part(dual, places := np.flatnonzero(chosen))
             gram.descend(part, np.array([0, len(part.rows)]), goal._replace(gap=max(gap, goal.gap)), steps)
             watcher.after_round(steps.item(), top - bottom)
         if steps.item() == before:
             return
-        changes = part.coefs - dual.coefs[chosen]
-        dual.coefs[chosen], dual.residuals[chosen] = part.coefs, part.residuals
-        moved, others = changes != 0, ~chosen
+        changes = part.coefs - dual.coefs[places]
+        dual.coefs[places], dual.residuals[places] = part.coefs, part.residuals
+        moved, others = np.flatnonzero(changes), np.flatnonzero(~chosen)
         dual.residuals[others] -= gram.times(dual.rows[others], part.rows[moved], changes[moved])
 
 

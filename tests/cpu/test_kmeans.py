@@ -14,8 +14,7 @@ from tests.tables import KINDS, table
 
 @pytest.fixture(autouse=True, params=["by codes", "directly"])
 def _method(request, monkeypatch):
-    monkeypatch.setattr(kmeans, "is_small", lambda *_: request.param == "directly")
-    monkeypatch.setattr(kmeans, "are_blurred", lambda *_: False)
+    monkeypatch.setattr(kmeans, "codes_pay", lambda *_: request.param == "by codes")
 
 
 def check_steps(X, weights, centres, n_steps):

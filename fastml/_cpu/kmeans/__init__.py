@@ -1,12 +1,12 @@
 """The steps of k-means. Bounds skip most rows, codes discard most centres, and float64 settles close calls."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from fastml._cpu.codes import Codes, Frame, encode, fit_frame
 from fastml._cpu.kmeans.assignment import Assignment
-from fastml._cpu.kmeans.direct import DirectAssignment, are_blurred, is_small
+from fastml._cpu.kmeans.direct import DirectAssignment, codes_pay
 from fastml._cpu.kmeans.measuring import label_one_by_one, squared_distances_to
 from fastml._cpu.kmeans.repeats import find_repeats
 from fastml._cpu.kmeans.seeding import Seeding
@@ -37,7 +37,7 @@ class Points:
         return Seeding(self._X, self._weights, self._frame, self._codes)
 
     def start_clustering(self, centres: np.ndarray) -> "Clustering":
-        if is_small(self._X, centres) or are_blurred(centres, self._frame):
+        if not codes_pay(self._X, centres, lambda: self._frame):
             return Clustering(DirectAssignment(self._X, centres), Totals(self._X, self._weights, len(centres)))
         X, weights, codes, stand_in = self._distinct
         assignment = Assignment(X, self._frame, codes, centres, many_steps=True)
@@ -90,11 +90,10 @@ def label(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _for_one_step(X: np.ndarray, centres: np.ndarray) -> Assignment | DirectAssignment:
-    if not is_small(X, centres):
-        frame = fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)]))
-        if not are_blurred(centres, frame):
-            return Assignment(frozen(X), frame, encode(X, frame), centres, many_steps=False)
-    return DirectAssignment(X, centres)
+    frame = cache(lambda: fit_frame(np.vstack([sample_rows(X, 256), sample_rows(centres, 256)])))
+    if not codes_pay(X, centres, frame):
+        return DirectAssignment(X, centres)
+    return Assignment(frozen(X), frame(), encode(X, frame()), centres, many_steps=False)
 
 
 def squared_distances_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Measure every row against every centre in float64 tiles, where codes and bounds would cost more than they save."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,8 +17,9 @@ _PRODUCTS_PER_CENTRE = 4  # what keeping a row's nearest costs
 _MOST_BLURRED_SHARE = 0.1
 
 
-def is_small(X: np.ndarray, centres: np.ndarray) -> bool:
-    return len(X) * _products_per_row(centres) <= _PRODUCTS_PER_CHUNK
+def codes_pay(X: np.ndarray, centres: np.ndarray, frame: Callable[[], Frame]) -> bool:
+    """A small job would not repay even the fitting of the `frame`."""
+    return len(X) * _products_per_row(centres) > _PRODUCTS_PER_CHUNK and not are_blurred(centres, frame())
 
 
 def are_blurred(centres: np.ndarray, frame: Frame) -> bool:
@@ -50,7 +52,7 @@ class DirectAssignment:
 def _assign(chunk: int, size: int, X: np.ndarray, centres: np.ndarray, numbers: np.ndarray, labels: np.ndarray) -> None:
     """`numbers` are 0, 1, 2, ... for tiles to take rows from."""
     start, stop = chunk_range(chunk, size, len(X))
-    panel, squares = zeroed_scratch((X.shape[1], LANES_64)), zeroed_scratch((ROWS, LANES_64))
+    panel, squares = zeroed_scratch((X.shape[1], LANES_64), np.float64), zeroed_scratch((ROWS, LANES_64), np.float64)
     for first_row in range(start, stop, LANES_64):
         pack(X, numbers[:stop], first_row, panel)
         least, nearest = filled(math.inf), filled(0.0)

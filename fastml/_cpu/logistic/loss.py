@@ -103,7 +103,12 @@ def sweep(
 ) -> None:
     """`shapes` are those of a block and of its scores."""
     start, stop = chunk_range(chunk, size, n_rows)
-    block, scores, gradient, loss = zeroed_scratch(shapes[0]), zeroed_scratch(shapes[1]), gradients[chunk], 0.0
+    block, scores, gradient, loss = (
+        zeroed_scratch(shapes[0], np.float64),
+        zeroed_scratch(shapes[1], np.float64),
+        gradients[chunk],
+        0.0,
+    )
     flat = gradient.flat
     for place in range(gradient.size):
         flat[place] = 0.0

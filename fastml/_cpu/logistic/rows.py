@@ -1,20 +1,19 @@
 """What the passes need of a matrix, for dense and for CSR. Each method takes a run of rows, or a list of them.
 
-Dense rows are first centred into a *block*: float64, with the constant feature, padded to whole tiles. It stays in
-cache from the scores to the gradient, so a pass reads `X` once, and no offset costs a digit.
+Dense rows are centred as they are read, so no offset costs a digit, and stay in cache from the scores to the gradient.
+Tiles take them from a *block*: float64, with the constant feature, padded to whole tiles. A lone score needs none.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.cholesky import dot, subtract_multiple
 from fastml._cpu.simd import Block, load, multiply_add, prefetch, row_by_row, spread, store, zero_sums
 from fastml._cpu.target import LANES_64, ROW_BYTES, ROWS
 from fastml._cpu.tiles import TILE_ROWS, add_outer, scatter
-from fastml._runtime.compiler import inlined, method
+from fastml._runtime.compiler import inlined, method, reordered
 
-_ENTRIES_AHEAD = 24
+_ENTRIES_AHEAD, _MOST_BYTES_AHEAD = 24, 1 << 13
 
 find_scores = method("find_scores")
 add_gradient = method("add_gradient")
@@ -32,12 +31,12 @@ class Dense(NamedTuple):
     def find_scores(
         self, first: int, count: int, block: np.ndarray, parameters: np.ndarray, scores: np.ndarray
     ) -> None:
-        for i in range(count):
-            _centre_row(self, first + i, 1.0, block[i])
         if scores.ndim == 1:
-            for i in range(count):
-                scores[i] = dot(parameters, block[i])
+            for i in range(0, count, 4):
+                _score_four(self, _four_rows(self, first + i), parameters, scores[i:])
         else:
+            for i in range(count):
+                _centre_row(self, first + i, 1.0, block[i])
             for lane in range(0, scores.shape[1], LANES_64):
                 for i in range(0, count, ROWS):
                     total = zero_sums(TILE_ROWS, block)
@@ -48,10 +47,12 @@ class Dense(NamedTuple):
     def add_gradient(self, first: int, count: int, block: np.ndarray, errors: np.ndarray, gradient: np.ndarray) -> None:
         ahead = (first + count) * self.X.strides[0]
         if errors.ndim == 1:
-            for i in range(count):
-                for line in range(0, self.X.strides[0], 64):
+            for i in range(0, count, 4):
+                for line in range(0, min(4 * self.X.strides[0], _MOST_BYTES_AHEAD), 64):
                     prefetch(self.X, ahead + i * self.X.strides[0] + line)
-                subtract_multiple(gradient, -errors[i], block[i])
+                for spare in range(count, i + 4):
+                    errors[spare] = 0.0
+                _add_four(self, _four_rows(self, first + i), errors[i:], gradient)
         else:
             for lane in range(0, errors.shape[1], LANES_64):
                 for feature in range(0, len(self.centre) + 1, ROWS):
@@ -74,9 +75,42 @@ class Dense(NamedTuple):
 
 
 @inlined
+def _four_rows(dense: Dense, first: int) -> tuple:
+    """They share each load of the centre, the parameters and the gradient. If rows run out, the last is repeated."""
+    X, last = dense.X, len(dense.X) - 1
+    return X[first], X[min(first + 1, last)], X[min(first + 2, last)], X[min(first + 3, last)]
+
+
+@reordered
+def _score_four(dense: Dense, rows: tuple, parameters: np.ndarray, scores: np.ndarray) -> None:
+    a = b = c = d = 0.0
+    for feature in range(len(dense.centre)):
+        a += _centred(dense, rows[0], feature) * parameters[feature]
+        b += _centred(dense, rows[1], feature) * parameters[feature]
+        c += _centred(dense, rows[2], feature) * parameters[feature]
+        d += _centred(dense, rows[3], feature) * parameters[feature]
+    level = _entry(dense, dense.constant) * parameters[len(dense.centre)]
+    scores[0], scores[1], scores[2], scores[3] = a + level, b + level, c + level, d + level
+
+
+@inlined
+def _add_four(dense: Dense, rows: tuple, errors: np.ndarray, gradient: np.ndarray) -> None:
+    a, b, c, d = errors[0], errors[1], errors[2], errors[3]
+    for feature in range(len(dense.centre)):
+        former = a * _centred(dense, rows[0], feature) + b * _centred(dense, rows[1], feature)
+        gradient[feature] += former + (c * _centred(dense, rows[2], feature) + d * _centred(dense, rows[3], feature))
+    gradient[len(dense.centre)] += (a + b + c + d) * _entry(dense, dense.constant)
+
+
+@inlined
+def _centred(dense: Dense, row: np.ndarray, feature: int) -> float:
+    return _entry(dense, row[feature] - dense.centre[feature])
+
+
+@inlined
 def _centre_row(dense: Dense, row: int, scale: float, out: np.ndarray) -> None:
     for feature in range(len(dense.centre)):
-        out[feature] = scale * _entry(dense, dense.X[row, feature] - dense.centre[feature])
+        out[feature] = scale * _centred(dense, dense.X[row], feature)
     out[len(dense.centre)] = scale * _entry(dense, dense.constant)
 
 

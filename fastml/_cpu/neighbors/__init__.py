@@ -44,8 +44,8 @@ def _build(X: np.ndarray, p: float) -> "_Index":
 
 
 class _Index(ABC):
-    _X: np.ndarray
-    _p: float
+    def __init__(self, X: np.ndarray, p: float) -> None:
+        self._X, self._p = frozen(X), p
 
     @abstractmethod
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None: ...
@@ -84,8 +84,8 @@ class _Index(ABC):
 
 class ExactIndex(_Index):
     def __init__(self, X: np.ndarray, p: float, leaf_size: int) -> None:
-        self._tree = build_tree(X, leaf_size)
-        self._X, self._p, self._norm = frozen(X), p, minkowski(p)
+        super().__init__(X, p)
+        self._tree, self._norm = build_tree(X, leaf_size), minkowski(p)
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
         search(self._tree, ExactLeaves(self._norm, self._X, frozen(queries)), queries, heaps)
@@ -93,7 +93,8 @@ class ExactIndex(_Index):
 
 class CodedIndex(_Index):
     def __init__(self, X: np.ndarray, coder: Coder, leaf_size: int) -> None:
-        self._X, self._p, self._coder = frozen(X), 2.0, coder
+        super().__init__(X, 2.0)
+        self._coder = coder
         codes, self._error = coder.encode(X)
         self._tree = tree = build_tree(codes.values, leaf_size)
         # Each leaf starts a new panel, and repeats its last row to fill its last one.
@@ -130,9 +131,7 @@ class CodedIndex(_Index):
 class _DeferredIndex(_Index):
     """Scans every row, until a call brings enough queries to repay building a tree."""
 
-    def __init__(self, X: np.ndarray, p: float) -> None:
-        self._X, self._p = X, p
-        self._built: _Index | None = None
+    _built: _Index | None = None
 
     def _fill(self, queries: np.ndarray, heaps: Heaps) -> None:
         work = len(queries) * len(self._X) * (self._X.shape[1] + 16)

@@ -85,22 +85,22 @@ def array_at(_: Any, address: Any, length: Any, like: Any) -> Any:
 
 
 @intrinsic
-def zeroed_scratch(_: Any, shape: Any) -> Any:
-    """`np.zeros(shape)` for the body of a task, starting on a cache line. Numba's own arrays can start half way."""
-    kind = types.Array(types.float64, len(shape), "C")
+def zeroed_scratch(_: Any, shape: Any, dtype: Any) -> Any:
+    """`np.zeros` for the body of a task, starting on a cache line. Numba's own arrays can start half way."""
+    kind, itemsize = types.Array(dtype.dtype, len(shape), "C"), I64(dtype.dtype.bitwidth // 8)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sizes, strides = cgutils.unpack_tuple(builder, args[0]), [I64(8)]
+        sizes, strides = cgutils.unpack_tuple(builder, args[0]), [itemsize]
         for size in reversed(sizes):
             strides.insert(0, builder.mul(size, strides[0]))
         owner = context.nrt.meminfo_alloc_aligned(builder, strides[0], 64)
         array = context.make_array(kind)(context, builder)
         data = builder.bitcast(context.nrt.meminfo_data(builder, owner), array.data.type)
         cgutils.memset(builder, data, strides[0], 0)
-        context.populate_array(array, data=data, shape=sizes, strides=strides[1:], itemsize=I64(8), meminfo=owner)
+        context.populate_array(array, data=data, shape=sizes, strides=strides[1:], itemsize=itemsize, meminfo=owner)
         return array._getvalue()
 
-    return kind(types.UniTuple(types.int64, len(shape))), emit
+    return kind(types.UniTuple(types.int64, len(shape)), dtype), emit
 
 
 def _step_type(context: Any, array: Any) -> tuple[Any, int]:

@@ -59,12 +59,12 @@ def descend_each(
 ) -> None:
     """Solve the problems whose numbers this thread draws from `ticket`, until none is left or it is time to pause."""
     n_slots, most = scratch.rows.shape[1:]
-    n_features, vectors = scratch.panels.shape[2], zeroed_scratch((8, most))
+    n_features, vectors = scratch.panels.shape[2], zeroed_scratch((8, most), np.float64)
     bands = Bands(
         np.empty(scratch.n_bands, np.int64),
         np.empty((scratch.n_bands, n_features), np.int32),
-        zeroed_scratch((scratch.n_bands, n_features, ROWS)),
-        zeroed_scratch((scratch.n_bands, ROWS)),
+        zeroed_scratch((scratch.n_bands, n_features, ROWS), np.float64),
+        zeroed_scratch((scratch.n_bands, ROWS), np.float64),
     )
     cache = Cache(
         scratch.rows[thread],
@@ -75,7 +75,7 @@ def descend_each(
         np.empty(1, np.int64),
         np.empty(scratch.n_bands * ROWS, np.int32),
         bands,
-        Panels(scratch.panels[thread], zeroed_scratch((most // LANES_64, LANES_64))),
+        Panels(scratch.panels[thread], zeroed_scratch((most // LANES_64, LANES_64), np.float64)),
     )
     space = Workspace(np.empty(most, np.int64), vectors[5], vectors[6], vectors[7], scratch.factors[thread])
     work = 0

@@ -15,6 +15,7 @@ from fastml._runtime.tasks import Task, count_chunks
 _STRIP_BYTES = 1 << 18  # of panels, which stay in L2 while the bands stream past
 _MOST_ROWS_IN_A_STRIP = 128
 _PRODUCTS_PER_CHUNK = 1 << 21
+_PACKING_COST = 8  # of a value, against a plain pass
 _PRODUCTS_PER_FUNCTION = 20  # what an exponential costs
 
 
@@ -30,7 +31,7 @@ NO_SUMS = Terms(np.empty((0, 0, ROWS)), np.empty((0, 0), np.int64))
 
 def bands_of(kernel: Kernel, X: np.ndarray, rows: np.ndarray) -> Bands:
     """`rows` are [band, row]."""
-    bands, per_chunk = empty_bands(len(rows), X.shape[1]), rows_per_chunk(ROWS * X.shape[1])
+    bands, per_chunk = empty_bands(len(rows), X.shape[1]), rows_per_chunk(_PACKING_COST * ROWS * X.shape[1])
     _pack_bands(count_chunks(len(rows), per_chunk), per_chunk, kernel, frozen(X), rows, bands)
     return bands
 
@@ -65,9 +66,11 @@ def _sweep(
     out: np.ndarray,
 ) -> None:
     start, stop = chunk_range(chunk, per_chunk, out.shape[1] // LANES_64)
-    panels = Panels(zeroed_scratch((strip, X.shape[1], LANES_64)), zeroed_scratch((strip, LANES_64)))
+    panels = Panels(
+        zeroed_scratch((strip, X.shape[1], LANES_64), np.float64), zeroed_scratch((strip, LANES_64), np.float64)
+    )
     has_sums, width = terms.coefs.shape[1] > 0, strip * LANES_64
-    totals, values = zeroed_scratch((len(out) * has_sums, width)), zeroed_scratch((ROWS, width))
+    totals, values = zeroed_scratch((len(out) * has_sums, width), np.float64), zeroed_scratch((ROWS, width), np.float64)
     for first in range(start, stop, strip):
         count, column = min(strip, stop - first), first * LANES_64
         for panel in range(count):

@@ -28,9 +28,10 @@ from fastml._cpu.simd import (
     prefetch,
     store,
     where_equal,
+    zeroed_scratch,
 )
 from fastml._cpu.target import LANES_32, TARGET
-from fastml._cpu.tiles import CACHE_LINE, chunk_range, first_lanes, from_line_start, frozen
+from fastml._cpu.tiles import CACHE_LINE, chunk_range, first_lanes, frozen
 from fastml._cpu.trees.arrival import COLUMNS, N_COLUMNS, N_NODES, NODES, SUM, VALUES, Job, Trees, arrive, list_rows
 from fastml._runtime.compiler import allocating, helper, inlined
 from fastml._runtime.tasks import Task, count_chunks
@@ -159,11 +160,11 @@ def _rounded_down(threshold: float) -> np.float32:
 @Task
 def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, row_step: int, job: Job) -> None:
     start, stop = chunk_range(chunk, size, len(job.out))
-    chosen, lists = np.empty(size, np.int32), from_line_start(np.empty(4 * _LIST + _LINE, np.int32))
-    n_chosen, values, steps = list_rows(job, start, stop, chosen), X[start * row_step :], (row_step, 1)
+    chosen, lists = np.empty(size, np.int32), zeroed_scratch((4 * _LIST,), np.int32)
+    n_chosen, values = list_rows(job, start, stop, chosen), X[start * row_step :]
     if packed.by_column:
-        values, steps = _by_column(values, n_chosen, row_step), (1, _column_step(n_chosen))
-    own = _Chunk(values, steps[0], steps[1])
+        values = _by_column(values, n_chosen, row_step)
+    own = _Chunk(values, 1, _column_step(n_chosen)) if packed.by_column else _Chunk(values, row_step, 1)
     for tree in range(len(trees.places)):
         for first in range(0, n_chosen, _ROWS_IN_FLIGHT):
             rows = chosen[first : min(first + _ROWS_IN_FLIGHT, n_chosen)]
@@ -176,7 +177,7 @@ def _walk(chunk: int, size: int, trees: Trees, packed: _Packed, X: np.ndarray, r
 @allocating
 def _by_column(values: np.ndarray, n_rows: int, n_columns: int) -> np.ndarray:
     step = _column_step(n_rows)
-    columns = from_line_start(np.empty(n_columns * step + _LINE, np.float32))
+    columns = zeroed_scratch((n_columns * step,), np.float32)
     for row in range(n_rows):
         for column in range(n_columns):
             columns[column * step + row] = values[row * n_columns + column]
