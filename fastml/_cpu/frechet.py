@@ -71,10 +71,8 @@ def _pack_rows(X: np.ndarray, centre: np.ndarray, start: int, stop: int, strips:
 
 @Task
 def _multiply(chunk: int, packed: _Packed, height: int, is_symmetric: bool, out: np.ndarray) -> None:
-    (start, stop), edge = (
-        chunk_range(chunk, _BANDS_PER_CHUNK, len(packed.bands)),
-        zeroed_scratch((ROWS, LANES_64), np.float64),
-    )
+    start, stop = chunk_range(chunk, _BANDS_PER_CHUNK, len(packed.bands))
+    edge = zeroed_scratch((ROWS, LANES_64), np.float64)
     for panel in range(start * ROWS // LANES_64 * is_symmetric, len(packed.panels)):
         for band in range(start, stop):
             total, top, left = zero_sums(TILE_ROWS, edge), band * ROWS, panel * LANES_64

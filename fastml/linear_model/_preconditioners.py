@@ -97,9 +97,9 @@ def diagonal(objective: Objective, point: Point, n_rows: int) -> Inverse:
 
 
 def _l1_damping(objective: Objective, point: Point) -> np.ndarray | float:
-    """A rare feature whose rows are all sure has no curvature, and the penalty's slope would throw it without limit.
+    """Curvature to add, as a feature has none once its few rows are fitted, and would take steps without limit.
 
-    With this, such a move costs no more than the dearest coefficient does, or than a row's share of the objective.
+    With it, a step down the penalty's slope changes the penalty by at most `cost`.
     """
     if objective.l1 is None:
         return 0.0
@@ -110,6 +110,9 @@ def _l1_damping(objective: Objective, point: Point) -> np.ndarray | float:
 def _penalised(matrix: np.ndarray, objective: Objective) -> np.ndarray:
     diagonal, l2 = np.einsum("jj->j", matrix), np.tile(objective.l2[:, 0], len(matrix) // len(objective.l2))
     diagonal += (_LEAST_RIDGE if l2.any() and objective.l1 is None else _RIDGE) * diagonal + l2
+    if objective.l1 is not None:  # curvature can underflow, and the penalty must still bring that coefficient back
+        l1 = np.tile(objective.l1[:, 0], len(matrix) // len(objective.l1))
+        np.maximum(diagonal, np.minimum(l1, 1.0) ** 2, out=diagonal)
     diagonal[diagonal < 1e-300] = 1.0  # a feature that nothing depends on
     return matrix
 

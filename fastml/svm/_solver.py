@@ -71,13 +71,15 @@ def _solve_in_rounds(gram: Gram, dual: Dual, goal: Goal, shrinking: bool, steps:
         if not top - bottom >= goal.gap or before >= goal.most_steps or watcher.has_stopped:
             return
         chosen = (rises >= bottom) | (falls <= top)  # the others can take no part in a step, as things stand
-        if shrinking and _NEW_VARIABLES < np.count_nonzero(chosen) < _SHARE_WORTH_SHRINKING * len(chosen):
-            part = _part(dual, places := np.flatnonzero(chosen))
+        shrinks = shrinking and _NEW_VARIABLES < np.count_nonzero(chosen) < _SHARE_WORTH_SHRINKING * len(chosen)
+        if not shrinks:
+            chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * GOLDEN_RATIO % 1)
+        places = np.flatnonzero(chosen)
+        part = _part(dual, places)
+        if shrinks:
             _solve_in_rounds(gram, part, goal, shrinking, steps, watcher)
         else:
-            chosen, gap = _working_set(rises, falls, gram.capacity, phase=before * GOLDEN_RATIO % 1)
-            part = _part(dual, places := np.flatnonzero(chosen))
-            gram.descend(part, np.array([0, len(part.rows)]), goal._replace(gap=max(gap, goal.gap)), steps)
+            gram.descend(part, np.array([0, len(places)]), goal._replace(gap=max(gap, goal.gap)), steps)
             watcher.after_round(steps.item(), top - bottom)
         if steps.item() == before:
             return

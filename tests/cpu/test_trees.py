@@ -47,10 +47,12 @@ def test_a_tiny_regression_is_scikit_learns(n_rows, n_features, rng):
 
 
 @pytest.mark.parametrize("n_rows", [2, 30, 3000])
-def test_columns_that_skip_the_sort_keep_the_same_precision(n_rows, rng):
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 100)])
+def test_columns_that_skip_the_sort_keep_the_same_precision(n_rows, scale, offset, rng):
     """Some share of each column is a cloud too tight for float32, and the rest is spread widely."""
     is_tight = rng.random((n_rows, 200)) < np.linspace(0, 1, 200)
-    X = np.where(is_tight, 1 + 1e-8 * rng.random(is_tight.shape), rng.normal(size=is_tight.shape))
+    X = np.where(is_tight, 1 + 1e-8 * rng.random(is_tight.shape), rng.normal(size=is_tight.shape)) * scale + offset
+    X[0, ::7] = np.nan
     with_sort, without = (trees.prepare(X, random_splits=each).precise_features() for each in (False, True))
     assert 0 < with_sort.mean() < 1
     assert_array_equal(without, with_sort)

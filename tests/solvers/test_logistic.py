@@ -358,3 +358,15 @@ def test_weak_l1_does_not_strand_the_coefficients_of_rare_words(rng):
     X.data *= 10 ** rng.uniform(-1, 1, 20_000)[X.indices]
     y = X @ rng.normal(size=20_000) > 0
     beside_scikit_learn(X, y, stock={"tol": 1e-5}, solver="liblinear", l1_ratio=1, C=100)
+
+
+@pytest.mark.parametrize(("seed", "C"), [(9, 1e4), (18, 1e3), (39, 1e5)])
+def test_weak_l1_brings_back_a_coefficient_whose_curvature_underflows(seed, C):
+    rng, rates = np.random.default_rng(seed), 1 / np.arange(1, 801)
+    counts = rng.poisson(30 * rates / rates.sum(), (300, 800))
+    signal = counts @ rng.normal(size=800)
+    X, y = csr_array(counts * 10 ** rng.uniform(-3, 3, 800)), (signal > np.median(signal)).astype(int)
+    model = LogisticRegression(C=C, l1_ratio=1, solver="liblinear").fit(X, y)
+    errors = log_loss_and_errors(X @ model.coef_.T + model.intercept_, y, np.full(len(y), C))[1]
+    is_used = model.coef_ != 0
+    np.testing.assert_allclose((errors.T @ X)[is_used], -np.sign(model.coef_[is_used]), atol=0.1)

@@ -62,7 +62,7 @@ class Examples:
         n_chunks, height = self._partial_sums.shape[:2]
         self._parameters.reshape(height, -1)[: self._size, : self._n_scores] = parameters
         scores_shape = (ROWS_PER_BLOCK, round_up(self._n_scores, LANES_64))[: self._parameters.ndim]
-        block_shape = ROWS_PER_BLOCK, self._layout.block_width * (self._n_scores > 1)
+        block_shape = ROWS_PER_BLOCK, self._layout.block_width if self._n_scores > 1 else 0  # one score needs no block
         shapes, losses = (block_shape, scores_shape), np.empty(n_chunks)
         sweep(
             n_chunks,

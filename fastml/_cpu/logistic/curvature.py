@@ -33,10 +33,8 @@ def sum_grams(chunk: int, size: int, rows: Rows, sampling: Sampling, block_width
     pairs, rates, reaches, weights, chances = sampling
     part, pair = chunk // len(pairs), chunk % len(pairs)
     (start, stop), first, second = chunk_range(part, size, len(weights)), pairs[pair, 0], pairs[pair, 1]
-    block, scales = (
-        zeroed_scratch((_ROWS_PER_BLOCK, block_width), np.float64),
-        zeroed_scratch((_ROWS_PER_BLOCK,), np.float64),
-    )
+    block = zeroed_scratch((_ROWS_PER_BLOCK, block_width), np.float64)
+    scales = zeroed_scratch((_ROWS_PER_BLOCK,), np.float64)
     taken, count, credit = np.empty(_ROWS_PER_BLOCK, np.int64), 0, chunk * GOLDEN_RATIO % 1
     for row in range(start, stop):
         curvature = (

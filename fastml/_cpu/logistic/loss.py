@@ -24,7 +24,7 @@ from fastml._cpu.tiles import LANE_NUMBERS, chunk_range, rows_per_chunk
 from fastml._runtime.compiler import method
 from fastml._runtime.tasks import Task, count_chunks, round_up
 
-ROWS_PER_BLOCK = 48  # whole tiles, and whole vectors
+ROWS_PER_BLOCK = 48  # whole tiles, whole vectors, and whole fours
 _to_errors = method("to_errors")
 
 
@@ -103,12 +103,8 @@ def sweep(
 ) -> None:
     """`shapes` are those of a block and of its scores."""
     start, stop = chunk_range(chunk, size, n_rows)
-    block, scores, gradient, loss = (
-        zeroed_scratch(shapes[0], np.float64),
-        zeroed_scratch(shapes[1], np.float64),
-        gradients[chunk],
-        0.0,
-    )
+    block, scores = zeroed_scratch(shapes[0], np.float64), zeroed_scratch(shapes[1], np.float64)
+    gradient, loss = gradients[chunk], 0.0
     flat = gradient.flat
     for place in range(gradient.size):
         flat[place] = 0.0

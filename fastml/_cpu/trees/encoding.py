@@ -220,7 +220,8 @@ def _rank_or_take_float_keys(table: Table, column: Record, entries: _Entries, co
 def _is_spread_out(entries: _Entries, count: int, room: int) -> bool:
     """A proof, with no sort, that the values are all present, too many to list, and not coarse.
 
-    They are no fewer than their hashes. If no two adjacent bins hold half that many, the quartiles are a bin apart.
+    They are no fewer than their hashes. Half of them, less two, lie between the quartiles. If no two adjacent bins
+    hold that many, the quartiles are at least a bin apart. Bins are twice as wide as that needs, for rounding's sake.
     """
     low, high, crowds, seen = np.inf, -np.inf, entries.counts, entries.spare
     for code in entries.codes[:count]:

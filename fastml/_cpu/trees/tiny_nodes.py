@@ -32,8 +32,9 @@ def try_tiny(table: Table, node: Node, rules: Record, trials: np.ndarray, share:
                 lanes[0, i], bins.cuts[n_waiting + i], bins.turns[n_waiting + i] = keys[i], keys[i], 2 * number
             cuts, weights, sums = load(lanes, (0, 0)), filled(np.int64(0)), filled(np.int64(0))
             for i in range(count):
-                is_left = count_above(filled(np.int64(-1)), filled(lanes[0, i]), cuts)
-                sums, weights = sums + (is_left & node.amounts[0, i]), weights + (is_left & node.amounts[1, i])
+                is_left = count_above(filled(np.int64(-1)), filled(lanes[0, i]), cuts)  # all ones, or zero
+                target, weight = node.amounts[0, i], node.amounts[1, i]
+                sums, weights = sums + (is_left & target), weights + (is_left & weight)
             store(bins.tallies, (FIRST_TARGET, n_waiting), sums)
             store(bins.tallies, (WEIGHT, n_waiting), weights)
             n_waiting += count
