@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -21,11 +21,10 @@ from fastml._runtime.devices import require_gpu
 from fastml._runtime.errors import WrongGpuError
 from fastml._sklearn import gives_frames
 
-Function = TypeVar("Function", bound=Callable)
 MATRICES = frozenset({"X", "Y", "a", "b", "features"})  # the parameters that hold rows
 
 
-def takes_gpu_arrays(function: Function, matrices: frozenset[str] = MATRICES) -> Function:
+def takes_gpu_arrays[Function: Callable](function: Function, matrices: frozenset[str] = MATRICES) -> Function:
     """Only the parameters named in `matrices` may stay on the GPU."""
     names = list(inspect.signature(function).parameters)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from fastml._runtime.compiler import Function, declare_like
+from fastml._runtime.compiler import declare_like
 
 
 def rebuild(function: Callable, replacements: dict[str, Any], make: Callable[[Any, dict[str, Any]], Any]) -> Any:

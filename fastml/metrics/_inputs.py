@@ -5,15 +5,15 @@ scikit-learn's checks cost a hundred times what a small metric does, so they run
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
 
-from fastml._runtime.fallback import accelerates_function, error_or_fallback
+from fastml._runtime.fallback import error_or_fallback
+from fastml._runtime.registration import accelerates_function
 from fastml._validation import FLOATS
 
-Function = TypeVar("Function", bound=Callable)
 _LARGEST_EXACT = 2**53  # of the integers in a float64
 
 
@@ -26,7 +26,7 @@ class Classes(NamedTuple):
     labels: np.ndarray  # each row's position among them; for two classes or one, as booleans
 
 
-def replaces(original: Callable) -> Callable[[Function], Function]:
+def replaces[Function: Callable](original: Callable) -> Callable[[Function], Function]:
     def decorate(ours: Function) -> Function:
         @functools.wraps(ours)
         def guarded(*args: Any, **kwargs: Any) -> Any:
