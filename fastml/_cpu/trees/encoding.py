@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastml._cpu.simd import bit_length
+from fastml._cpu.simd import bit_count, bit_length
 from fastml._cpu.sorting import MOST_DIGITS, radix_sort
 from fastml._cpu.tiles import chunk_range, frozen
 from fastml._cpu.trees.table import (
@@ -25,7 +25,7 @@ from fastml._runtime.threads import thread_count
 from fastml._runtime.variants import variant
 
 _ROWS_PER_LISTED_LEVEL = 8  # so keys and levels together stay smaller than X in float32
-_COARSEST_STEP = 1e-4  # of the interquartile range, beyond which float32 would lose a column's splits
+_ENOUGH_VALUES, _MOST_MERGED = 256, 4  # see `is_ruined`
 _FLOAT32_STEP = 2.0**-23  # relative to a value, at the most
 _MOST_SLOT_BITS = 13
 _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
@@ -44,7 +44,7 @@ class _Entries(NamedTuple):
     of_row: np.ndarray  # each row's entry
     ranks: np.ndarray  # of each entry
     spare: np.ndarray  # like `codes`
-    counts: np.ndarray  # by digit or bin
+    counts: np.ndarray  # by digit
 
 
 def encode(X: np.ndarray, random_splits: bool) -> Table:
@@ -145,7 +145,7 @@ def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int
         spare[n_distinct] = entries.codes[n_present]
         n_distinct += n_present == 0 or entries.codes[n_present] != entries.codes[n_present - 1]
         n_present += 1
-    column.precise = _needs_full_precision(column, spare, n_distinct)
+    _choose_precision(column, spare, n_distinct)
     n_levels = reach = behind = 0
     for i in range(n_present):
         value = as_seen(column, _value(entries.codes[i]))
@@ -167,28 +167,22 @@ def _rank(table: Table, column: Record, entries: _Entries, count: int, room: int
             table.levels[column.levels + level] = _value(spare[level])
 
 
+@inlined
+def is_ruined(n_left: int, n_distinct: int) -> bool:
+    """Return whether a merging of values leaves a column fewer than 256, and under a quarter of its distinct ones."""
+    return n_left < _ENOUGH_VALUES and _MOST_MERGED * n_left < n_distinct
+
+
 @helper
-def _needs_full_precision(column: Record, distinct: np.ndarray, count: int) -> bool:
-    """Whether scikit-learn would merge distinct values, by a step that is coarse for their spread."""
-    i = 1
-    while i < count and not are_near(column, _value(distinct[i - 1]), _value(distinct[i])):
+def _choose_precision(column: Record, distinct: np.ndarray, count: int) -> None:
+    """Drop scikit-learn's rounding to float32, or its merging of near values, where that would ruin the column."""
+    n_rounded = n_apart = i = 1
+    while i < count and n_apart < _ENOUGH_VALUES:
+        low, high = _value(distinct[i - 1]), _value(distinct[i])
+        n_rounded += bool(np.float32(low) != np.float32(high))
+        n_apart += not are_near(column, low, high)
         i += 1
-    return i < count and is_coarse(distinct, count)
-
-
-@helper
-def is_coarse(distinct: np.ndarray, count: int) -> bool:
-    median = np.float32(abs(_quantile(distinct, count, 0.5)))
-    step = np.int32(np.float32(median).view(np.int32) + 1).view(np.float32) - median
-    spread = _quantile(distinct, count, 0.75) - _quantile(distinct, count, 0.25)
-    return bool(max(step, NEAR) > _COARSEST_STEP * spread)
-
-
-@helper
-def _quantile(distinct: np.ndarray, count: int, share: float) -> float:
-    place = share * (count - 1)
-    below, above = _value(distinct[int(place)]), _value(distinct[int(place) + 1])
-    return below + (above - below) * (place - int(place))
+    column.precise, column.parts_near = is_ruined(n_rounded, count), is_ruined(n_apart, count)
 
 
 @helper
@@ -218,32 +212,33 @@ def _rank_or_take_float_keys(table: Table, column: Record, entries: _Entries, co
 
 @helper
 def _is_spread_out(entries: _Entries, count: int, room: int) -> bool:
-    """A proof, with no sort, that the values are all present, too many to list, and not coarse.
+    """Prove, with no sort, that the values are all present, too many to list, and not ruined by scikit-learn's merging.
 
-    They are no fewer than their hashes. Half of them, less two, lie between the quartiles. If no two adjacent bins
-    hold that many, the quartiles are at least a bin apart. Bins are twice as wide as that needs, for rounding's sake.
+    They are no fewer than their hashes. And bins are so wide that values with an empty bin between them are never
+    merged, so no fewer values are left than there are runs of occupied bins. Both sets are kept as bits.
     """
-    low, high, crowds, seen = np.inf, -np.inf, entries.counts, entries.spare
+    low, high = np.inf, -np.inf
     for code in entries.codes[:count]:
-        if code == _MISSING:
+        if code == _MISSING or count == 1:  # one row has no room for two sets
             return False
         low, high = min(low, _value(code)), max(high, _value(code))
-    n_bins, n_bits = min(count, len(crowds)), bit_length(count) + 2
-    least_width = 2 * max(float(NEAR), max(high, -low) * _FLOAT32_STEP) / _COARSEST_STEP
-    scale = 1 / max(least_width, high / n_bins - low / n_bins)
-    for number in range(n_bins):
-        crowds[number] = 0
-    for word in range(((1 << n_bits) + 63) >> 6):
-        seen[word] = 0
-    n_hashes = largest_crowd = 0
+    n_bits = bit_length(count) + 2
+    n_bins, n_words = 1 << n_bits, ((1 << n_bits) + 63) >> 6
+    least_width = 2 * (float(NEAR) + max(high, -low) * _FLOAT32_STEP)
+    scale = 1 / max(least_width, (high - low) / n_bins)
+    hashes, bins = entries.spare[:n_words], entries.spare[n_words : 2 * n_words]
+    for word in range(n_words):
+        hashes[word] = bins[word] = 0
     for code in entries.codes[:count]:
-        crowds[min(int(_value(code) * scale - low * scale), n_bins - 1)] += 1
-        place = _hash(code, n_bits)
-        n_hashes += ~seen[place >> 6] >> (place & 63) & 1
-        seen[place >> 6] |= 1 << (place & 63)
-    for number in range(1, n_bins):
-        largest_crowd = max(largest_crowd, crowds[number - 1] + crowds[number])
-    return n_hashes > max(room, 2 * largest_crowd + 4)
+        place, number = _hash(code, n_bits), min(int((_value(code) - low) * scale), n_bins - 1)
+        hashes[place >> 6] |= 1 << (place & 63)
+        bins[number >> 6] |= 1 << (number & 63)
+    n_hashes = n_runs = last_bin = 0
+    for word in range(n_words):
+        n_hashes += bit_count(hashes[word])
+        n_runs += bit_count(bins[word] & ~(bins[word] << 1 | last_bin))
+        last_bin = bins[word] >> 63 & 1
+    return n_hashes > room and not is_ruined(n_runs, count)
 
 
 _encode_at_random = Task(variant(_encode.body, "random", _rank=_rank_or_take_float_keys))

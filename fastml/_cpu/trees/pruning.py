@@ -25,7 +25,7 @@ _STEPS_PER_PAUSE = 1 << 24
 def pruning_path(nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     path = _cut_up_to(nodes, math.inf, lambda: None)[1]
     alphas, risks = path[~np.isnan(path[:, 0])].T.copy()
-    return alphas, risks
+    return alphas.clip(0), risks  # a split that gains nothing can round to less
 
 
 def prune(tree: GrownTree, alpha: float, on_pause: Callable[[], None]) -> GrownTree:

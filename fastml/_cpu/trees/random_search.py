@@ -2,6 +2,9 @@
 
 A large node takes one feature at a time, with its rows in a vector's lanes. In a small node that would be mostly
 overhead, so there each lane is a trial, and the values come straight from `X`.
+
+The side of the missing values is drawn too. But where a node has just one other value, that goes left of any
+threshold, so the missing values go right whatever was drawn. scikit-learn would waste the trial.
 """
 
 import math
@@ -31,6 +34,7 @@ def random_cut(table: Table, node: Node, rules: Record, trial: Record, keys: np.
     least, most = value_of(table, column, low, node.rows, keys), value_of(table, column, high, node.rows, keys)
     threshold = _between(least, most, trial.position)
     trial.threshold = least if threshold == most else threshold
+    trial.missing_left = trial.missing_left and low < high
     if trial.missing_left:
         replace(keys, count, column.missing, low)
     return last_key_within(table, column, trial.threshold, low, high)
@@ -70,12 +74,16 @@ def _try_at_once(table: Table, node: Node, rules: Record, trials: np.ndarray, ba
             values[i, n_lanes] = as_seen(column, given_value(table, column, node.rows[i]))
         lanes[_POSITION, n_lanes] = trial.position
         lanes[_IF_MISSING, n_lanes] = -math.inf if trial.missing_left else math.inf
-        bins.cuts[n_lanes], bins.turns[n_lanes] = 0, 2 * number + trial.missing_left
+        bins.cuts[n_lanes], bins.turns[n_lanes] = 0, 2 * number
         n_lanes += 1
-    thresholds = _thresholds(values, load(lanes, (_POSITION, 0)))
+    least, most = _value_range(values)
+    thresholds = _between(least, most, load(lanes, (_POSITION, 0)))
+    thresholds = where_equal(thresholds, most, least, thresholds)
     store(lanes, (_THRESHOLD, 0), thresholds)
+    store(lanes, (_IF_MISSING, 0), where_less(least, most, load(lanes, (_IF_MISSING, 0)), math.inf))
     for lane in range(n_lanes):
         trials[bins.turns[lane] // 2].threshold = lanes[_THRESHOLD, lane]
+        bins.turns[lane] += lanes[_IF_MISSING, lane] < 0
     # Spare lanes send no row left, which the rules forbid.
     numbers = load(LANE_NUMBERS, (0,))
     thresholds = where_less(numbers, n_lanes, thresholds, -math.inf)
@@ -85,13 +93,12 @@ def _try_at_once(table: Table, node: Node, rules: Record, trials: np.ndarray, ba
 
 
 @inlined
-def _thresholds(values: np.ndarray, positions: Block) -> Block:
+def _value_range(values: np.ndarray) -> tuple[Block, Block]:
     least, most = filled(math.inf), filled(-math.inf)
     for i in range(len(values)):
         own = load(values, (i, 0))
         least, most = min(own, least), max(own, most)  # in this order, they pass over NaN
-    thresholds = _between(least, most, positions)
-    return where_equal(thresholds, most, least, thresholds)
+    return least, most
 
 
 @inlined

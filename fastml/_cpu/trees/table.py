@@ -36,7 +36,8 @@ COLUMN = np.dtype(
         ("reach", np.int32),  # keys further apart than this are never near
         ("is_narrow", np.bool_),  # it is packed, and int32 lanes can find and hold its keys
         ("has_missing", np.bool_),
-        ("precise", np.bool_),  # it keeps float64, and no two of its values are near
+        ("precise", np.bool_),  # it keeps float64
+        ("parts_near", np.bool_),  # none of its values count as near
     ],
     align=True,
 )
@@ -70,7 +71,7 @@ def as_seen(column: Record, value: float) -> float:
 
 @inlined
 def are_near(column: Record, low: float, high: float) -> bool:
-    return not column.precise and bool(np.float32(high) <= np.float32(low) + NEAR)
+    return not column.parts_near and bool(np.float32(high) <= np.float32(low) + NEAR)
 
 
 @inlined

@@ -67,11 +67,12 @@ def list_keys(team: Team, table: Table, turn: Turn, rows: Array, listed: Array) 
 
 
 @device
-def draw_threshold(team: Team, table: Table, feature: int, rows: Array, trial: Record) -> float:
+def random_turn(team: Team, table: Table, feature: int, rows: Array, trial: Record, number: int) -> Turn:
+    """Return the turn of a random split. As on the CPU, missing values go right of a node's only other value."""
     low, high = np.inf, -np.inf
     for i in share_of(team, len(rows)):
         value = value_of(table, feature, rows[i])
         low, high = min(low, value) if value == value else low, max(high, value) if value == value else high
     low, high = least(team, low), greatest(team, high)
     threshold = (high - low) * trial.position / RANDOM_MAX + low
-    return low if threshold == high else threshold
+    return Turn(2 * number + int(trial.missing_left and low < high), feature, low if threshold == high else threshold)

@@ -14,7 +14,7 @@ from fastml._cpu.trees.table import Record
 from fastml._cuda.language import THREADS, WARP, Array, barrier, borrow, count_parts, device, thread
 from fastml._cuda.teams import Team, greatest, least, meet, running_total, share_of, team_of, whole_block
 from fastml._cuda.trees.bins import Bins, bins_for, gain_before, is_empty, keep_rows, most_bins, sum_at, tally
-from fastml._cuda.trees.keys import Turn, draw_threshold, is_random, list_keys, n_keys_first
+from fastml._cuda.trees.keys import Turn, is_random, list_keys, n_keys_first, random_turn
 from fastml._cuda.trees.logarithm import log
 from fastml._cuda.trees.node import Node, add_row
 from fastml._cuda.trees.sorting import POSITION_BITS, POSITION_MASK, sort
@@ -75,9 +75,7 @@ def search(
             entries = scratch.entries[0, own * len(rows) :][: len(seen)]
             keys = scratch.entries[1, own * len(rows) :][: len(seen)]
             if rules.random_splits and is_busy:
-                turn = Turn(
-                    2 * number + int(trial.missing_left), feature, draw_threshold(team, table, feature, rows, trial)
-                )
+                turn = random_turn(team, table, feature, rows, trial, number)
                 if team.rank == 0:
                     trial.threshold = turn.threshold
             first_key, extent = list_keys(team, table, turn, seen, keys)

@@ -10,7 +10,7 @@ from fastml._cpu.trees.table import Record
 from fastml._cuda.language import THREADS, Array, barrier, borrow, device, own_jobs, thread
 from fastml._cuda.launch import Kernel
 from fastml._cuda.memory import Records, batches, require, upload, upload_bytes, xp
-from fastml._cuda.teams import greatest, running_total, whole_block
+from fastml._cuda.teams import running_total, whole_block
 
 _MOST_TREES, _MOST_WEIGHTS = 512, 1 << 27  # at once. Their weights pass through the host's memory together
 _SORT_BYTES = 80  # for each value, while its column is ranked
@@ -21,12 +21,13 @@ COLUMN = np.dtype(
         ("has_missing", np.bool_),
         ("has_near", np.bool_),  # two of its values are too near to be parted
         ("precise", np.bool_),
+        ("parts_near", np.bool_),
     ],
     align=True,
 )
 
 as_seen, are_near = borrow(table.as_seen), borrow(table.are_near)
-_is_coarse = borrow(encoding.is_coarse, _value=device(lambda value: value))
+_is_ruined = borrow(encoding.is_ruined)
 
 
 class Table(NamedTuple):
@@ -56,32 +57,33 @@ def prepare(X: Matrix, random_splits: bool) -> Table:
     for span in batches(n_features, _SORT_BYTES * n_rows, "One feature"):
         values = upload(made.X[:, span].T)
         orders = xp.argsort(xp.where(xp.isnan(values), np.inf, values), axis=1)
-        _rank(len(values), made, span.start, upload(orders), xp.empty(values.shape))
+        _rank(len(values), made, span.start, upload(orders))
     return made._replace(has_missing=int(made.columns.read()["has_missing"].any()))
 
 
 @Kernel
-def _rank(table: Table, first: int, orders: Array, scratch: Array) -> None:
-    """A block to a column. It ranks the values as they are given and then, unless they are precise, as float32."""
-    for job in own_jobs(len(scratch)):
+def _rank(table: Table, first: int, orders: Array) -> None:
+    """Rank each column in one block: as it is given and then, if some values are near, as the trees will see it."""
+    for job in own_jobs(len(orders)):
         column = table.columns[first + job]
-        count, has_near = _rank_column(table, first + job, orders[job], column, True, scratch[job])
-        if has_near and thread() == 0:
-            column.precise = _is_coarse(scratch[job], count)
+        count, n_near = _rank_column(table, first + job, orders[job], column, True)
+        if n_near:
+            n_rounded = _rank_column(table, first + job, orders[job], column, False)[0]
+            barrier()
+            if thread() == 0:
+                column.precise, column.parts_near = _is_ruined(n_rounded, count), _is_ruined(count - n_near, count)
+            barrier()
+            count, n_near = _rank_column(table, first + job, orders[job], column, False)
         barrier()
-        if has_near:
-            count, has_near = _rank_column(table, first + job, orders[job], column, False, scratch[job])
         if thread() == 0:
-            column.missing, column.has_near = count, has_near
+            column.missing, column.has_near = count, n_near > 0
             column.has_missing = table.keys[first + job, orders[job, len(table.X) - 1]] == count
 
 
 @device
-def _rank_column(
-    table: Table, feature: int, order: Array, column: Record, as_given: bool, distinct: Array
-) -> tuple[int, bool]:
-    """Return the number of distinct values, and whether any two of them are near."""
-    block, count, has_near = whole_block(), 0, 0.0
+def _rank_column(table: Table, feature: int, order: Array, column: Record, as_given: bool) -> tuple[int, int]:
+    """Return the number of distinct values, and how many of them are near the one before."""
+    block, count, n_near = whole_block(), 0, 0.0
     for start in range(0, len(order), THREADS):
         place = min(start + thread(), len(order) - 1)
         value, before = (
@@ -92,11 +94,11 @@ def _rank_column(
             value, before = as_seen(column, value), as_seen(column, before)
         is_new = place == start + thread() and value == value and (place == 0 or value != before)
         is_near = is_new and place > 0 and are_near(column, before, value)
-        has_near = 1.0 if is_near else has_near
+        n_near += 1.0 if is_near else 0.0
         n_before, n_new = running_total(block, 1.0 if is_new else 0.0)
         if is_new:
-            distinct[count + int(n_before)], table.follows_closely[feature, count + int(n_before)] = value, is_near
+            table.follows_closely[feature, count + int(n_before)] = is_near
         if place == start + thread():
             table.keys[feature, order[place]] = count + int(n_before) - int(value == value and not is_new)
         count += int(n_new)
-    return count, greatest(block, has_near) > 0
+    return count, int(running_total(block, n_near)[1])
