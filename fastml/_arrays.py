@@ -3,13 +3,14 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastml._cpu import passes
+from fastml._runtime.threads import map_in_threads
 
-_VALUES_PER_SLAB = 1 << 24
+_VALUES_PER_SLAB, _VALUES_PER_COPY = 1 << 24, 1 << 21
 
 
 class Elsewhere:
@@ -55,7 +56,7 @@ class Spread(Elsewhere):
         return float(abs(self.array).max().compute())
 
 
-Matrix: TypeAlias = Any  # an `np.ndarray` or an `Elsewhere`
+type Matrix = Any  # an `np.ndarray` or an `Elsewhere`
 
 
 def is_dask_matrix(X: Any) -> bool:
@@ -119,6 +120,16 @@ def as_dtype(X: Matrix, dtype: type) -> Matrix:
         return X if X.dtype == dtype else type(X)(X.array.astype(dtype))
     X = np.asarray(X, dtype, order="C")
     return X if X.flags.aligned else X.copy()
+
+
+def copied(X: Matrix) -> Matrix:
+    """Return a copy of a C-ordered matrix. On the host, threads share the work, most of which is page faults."""
+    if isinstance(X, Resident):
+        return Resident(X.array.copy())
+    result, height = np.empty(X.shape, X.dtype), _VALUES_PER_COPY // X.shape[1] + 1
+    slabs = [slice(first, first + height) for first in range(0, len(X), height)]
+    list(map_in_threads(lambda slab, _: np.copyto(result[slab], X[slab]), slabs, len(slabs)))
+    return result
 
 
 def largest_magnitude(X: Matrix) -> float:

@@ -4,6 +4,7 @@ Matrices are finite, C-ordered, and float32 or float64. The GPU's backend also t
 `Spread`. Small results are NumPy's arrays. Distances are *reduced*, which is to say before the root.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastml._arrays import Matrix
+from fastml._runtime.loading import loading_code
 
 
 class Index(Protocol):
@@ -296,6 +298,23 @@ class Examples(Protocol):
 REST = -1
 
 
+class NewtonStep(NamedTuple):
+    """The point that a step has reached, and what it took."""
+
+    coefs: np.ndarray
+    gradient: np.ndarray  # of all but the L1 penalty
+    value: float
+    length: float  # as a share of the whole step
+    gain: float  # that the quadratic model promised
+    cost: float  # in the time of one multiply-add in a tile
+
+
+class ProximalNewton(Protocol):
+    latest: NewtonStep  # at first, the start
+
+    def step(self) -> None: ...
+
+
 class Logistic(Protocol):
     def prepare(
         self, X: Any, labels: np.ndarray, weights: np.ndarray, n_scores: int, constant: float, may_centre: bool
@@ -304,6 +323,9 @@ class Logistic(Protocol):
 
     def lasso(self, hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         """The minimum of the quadratic about `start`, plus each variable's magnitude times its penalty."""
+
+    def proximal_newton(self, examples: Examples, l1: np.ndarray, l2: np.ndarray, coefs: np.ndarray) -> ProximalNewton:
+        """Start from `coefs`, by coordinate descent on a copy of the columns. This is for two classes, on the CPU."""
 
 
 class Frechet(Protocol):
@@ -318,33 +340,39 @@ class Frechet(Protocol):
         """The trace of the root of the product of the matrices that have these factors."""
 
 
+@functools.cache
+def _load(module: str) -> Any:
+    with loading_code():
+        return import_module(module)
+
+
 def neighbors(device: str) -> Neighbors:
-    return import_module(f"fastml._{device}.neighbors")
+    return _load(f"fastml._{device}.neighbors")
 
 
 def pairwise(device: str) -> Pairwise:
-    return import_module(f"fastml._{device}.pairwise")
+    return _load(f"fastml._{device}.pairwise")
 
 
 def kmeans(device: str) -> KMeans:
-    return import_module(f"fastml._{device}.kmeans")
+    return _load(f"fastml._{device}.kmeans")
 
 
 def trees(device: str) -> Trees:
-    return import_module(f"fastml._{device}.trees")
+    return _load(f"fastml._{device}.trees")
 
 
 def categorical_trees() -> CategoricalTrees:
-    return import_module("fastml._cpu.trees.categorical")
+    return _load("fastml._cpu.trees.categorical")
 
 
 def svm(device: str) -> Svm:
-    return import_module(f"fastml._{device}.svm")
+    return _load(f"fastml._{device}.svm")
 
 
 def frechet(device: str) -> Frechet:
-    return import_module(f"fastml._{device}.frechet")
+    return _load(f"fastml._{device}.frechet")
 
 
 def logistic(device: str) -> Logistic:
-    return import_module(f"fastml._{device}.logistic")
+    return _load(f"fastml._{device}.logistic")

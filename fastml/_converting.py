@@ -12,8 +12,11 @@ from sklearn.base import BaseEstimator
 
 from fastml import _sklearn
 from fastml._rounding import NEIGHBOURS, loss_in_sklearn
+from fastml._runtime.compatibility import incompatibility
+from fastml._runtime.extensions import stock_class_of
 from fastml._runtime.fallback import ACCELERATED, STOCK_CLASS
-from fastml._validation import is_sparse
+from fastml._runtime.registration import reason_to_use_stock_code
+from fastml.neighbors._fitting import reason_to_fall_back
 
 
 def convert(model: Any) -> Any:
@@ -40,13 +43,14 @@ class _Converter(pickle.Pickler):
             return NotImplemented
         stock = _stock_version(type(value))
         state = dict(cast(dict, value.__getstate__())) | _sklearn.VERSION_STAMP
-        for name in "_derived", "_precise_features", *([] if hasattr(stock, "set_callbacks") else ["_skl_callbacks"]):
+        for name in "_precise_features", *([] if hasattr(stock, "set_callbacks") else ["_skl_callbacks"]):
             state.pop(name, None)
         judged = copy.copy(value)
-        if isinstance(value, NEIGHBOURS) and hasattr(value, "_derived"):
+        if isinstance(value, NEIGHBOURS) and not reason_to_use_stock_code(value):
             state |= _index_state(value)
             vars(judged).update(state)
-        _refuse_any_loss(judged)
+        if not incompatibility(stock_class_of(value)):  # or scikit-learn has fitted it
+            _refuse_any_loss(judged)
         return object.__new__, (stock,), state
 
 
@@ -76,14 +80,16 @@ def _refuse_any_loss(model: Any) -> None:
         name = f" ({model.feature_names_in_[loss.column]!r})" if hasattr(model, "feature_names_in_") else ""
         raise ValueError(
             f"Under scikit-learn, this {type(model).__name__} would predict otherwise: column {loss.column}{name} of "
-            f"its input {loss.fault}. Shift or scale that column, as StandardScaler does, and fit again."
+            f"its input {loss.fault}. {loss.remedy}, and fit again."
         )
 
 
 def _index_state(model: Any) -> dict[str, Any]:
     """What scikit-learn's own fit would have built to search with."""
-    if not hasattr(model, "n_samples_fit_") or is_sparse(rows := _sklearn.fitted_rows(model)):
+    if not hasattr(model, "n_samples_fit_") or reason_to_fall_back(model, None):
         return {}
     twin = neighbors.NearestNeighbors()
     twin.set_params(**{name: getattr(model, name) for name in twin.get_params() if name != "radius"})
-    return _sklearn.index_state(ACCELERATED["NearestNeighbors.fit"].original(twin, np.asarray(rows)))
+    return _sklearn.index_state(
+        ACCELERATED["NearestNeighbors.fit"].original(twin, np.asarray(_sklearn.fitted_rows(model)))
+    )

@@ -4,17 +4,16 @@ No name is rebound, so `isinstance`, pickles, scorers and names that were import
 """
 
 import functools
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any
 
 from fastml._runtime import report
-from fastml._runtime.workers import Context, carry
+from fastml._runtime.workers import Context, carrying, patch_lock
 
 _MODULES = "cluster", "ensemble", "linear_model", "metrics", "neighbors", "svm", "tree"
-_lock, _undo = threading.RLock(), ExitStack()
+_undo = ExitStack()
 _holders: set[object] = set()  # the user, and each task that a patched process has sent here
 _USER = object()
 
@@ -30,23 +29,24 @@ def unpatch_sklearn() -> None:
 
 
 def _hold(holder: object) -> None:
-    with _lock:
+    if not _holders:  # outside the lock, as a thread that is importing these may want it
+        for module in _MODULES:
+            import_module(f"fastml.{module}")
+    with patch_lock:
         if not _holders:
             _apply()
-            carry(_patch_for_tasks)
-            carry(report.folder_for_tasks)
         _holders.add(holder)
 
 
 def _release(holder: object) -> None:
-    with _lock:
+    with patch_lock:
         _holders.discard(holder)
         if not _holders:
             _undo.close()
 
 
-def _patch_for_tasks() -> Context | None:
-    return _patched if _holders else None
+def _patch_for_tasks() -> Context:
+    return _patched
 
 
 @contextmanager
@@ -59,17 +59,17 @@ def _patched() -> Iterator[None]:
 
 
 def _apply() -> None:
-    for module in _MODULES:
-        import_module(f"fastml.{module}")
-    from fastml._runtime.fallback import FUNCTION_BODIES, OWN_MEMBERS, STOCK_CLASS
+    from fastml._runtime.fallback import ACCELERATED, STOCK_CLASS
+    from fastml._runtime.registration import OWN_DESCRIPTORS
 
-    for ours, stock in STOCK_CLASS.items():
-        for name in OWN_MEMBERS[ours]:
-            member = vars(ours)[name]
-            _replace(stock, name, _keeping_stock_classes(member) if name == "fit" else member)
-    for cell, body in FUNCTION_BODIES:
-        _undo.callback(setattr, cell, "cell_contents", cell.cell_contents)
-        cell.cell_contents = body
+    for *_, interception in ACCELERATED.values():
+        ours = interception.ours
+        _undo.enter_context(interception.patched(_keeping_stock_classes(ours) if interception.name == "fit" else ours))
+    for own_class, stock in STOCK_CLASS.items():
+        for name in OWN_DESCRIPTORS[own_class]:
+            _replace(stock, name, vars(own_class)[name])
+    _undo.enter_context(carrying(_patch_for_tasks))
+    _undo.enter_context(carrying(report.folder_for_tasks))
 
 
 def _replace(stock: type, name: str, member: Any) -> None:
@@ -82,24 +82,30 @@ def _replace(stock: type, name: str, member: Any) -> None:
 
 def _keeping_stock_classes(fit: Callable) -> Callable:
     """A stock model must stay right once the patch is gone, and its pickle should need no fastml."""
+    from fastml._refitting import save_state
     from fastml._rounding import loss_in_sklearn
-    from fastml._runtime.fallback import STOCK_CLASS, original_method
-
-    our_class = {stock: ours for ours, stock in STOCK_CLASS.items()}
+    from fastml._runtime.fallback import OWN_CLASS_OF, STOCK_CLASS, original_method
+    from fastml._runtime.registration import reason_to_use_stock_code
 
     @functools.wraps(fit)
     def fit_and_settle(self: Any, *args: Any, **kwargs: Any) -> Any:
-        result = fit(self, *args, **kwargs)
-        if isinstance(self, tuple(STOCK_CLASS)):
-            return result
-        if not loss_in_sklearn(self):
-            _give_members_stock_classes(self)
-        elif type(self) in our_class:
-            self.__class__ = our_class[type(self)]
-        else:
-            vars(self).pop("_precise_features", None)
-            original_method(self, "fit", "a subclass could not keep full precision without the patch")(*args, **kwargs)
-        return result
+        if isinstance(self, tuple(STOCK_CLASS)) or reason_to_use_stock_code(self):
+            return fit(self, *args, **kwargs)
+        restore = save_state(self)
+        try:
+            fit(self, *args, **kwargs)
+            if not loss_in_sklearn(self):
+                _give_members_stock_classes(self)
+            elif type(self) in OWN_CLASS_OF:
+                self.__class__ = OWN_CLASS_OF[type(self)]
+            else:
+                restore()
+                reason = "a subclass could not keep full precision without the patch"
+                original_method(self, "fit", reason)(*args, **kwargs)
+        except BaseException:
+            restore()
+            raise
+        return self
 
     return fit_and_settle
 

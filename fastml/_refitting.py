@@ -1,37 +1,43 @@
-"""A fit sets `classes_` and its kin long before the model that they describe."""
+"""Leave a model as it was if its fit fails. A fit sets `classes_` and its kin long before the model they describe."""
 
 import functools
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
-_earlier_state: ContextVar[dict[str, Any]] = ContextVar("fastml_earlier_state")
+import numpy as np
+
+
+def save_state(model: Any) -> Callable[[], None]:
+    """Return a function that puts the model, and any generator that it draws from, back as they are now."""
+    # Under `warm_start`, scikit-learn's own fit extends its lists in place.
+    state = {
+        name: value.copy() if type(value) is list and name.endswith("_") else value
+        for name, value in vars(model).items()
+    }
+    generator: Any = state.get("random_state")
+    position = generator.get_state() if type(generator) is np.random.RandomState else None
+
+    def restore() -> None:
+        model.__dict__ = state.copy()  # in one step, which a second Ctrl-C cannot split
+        if position:
+            generator.set_state(position)
+
+    return restore
 
 
 def all_or_nothing(fit: Callable) -> Callable:
-    """If the fit fails or is interrupted, the model stays as it was, and is no mixture of two fits."""
+    """Decorate a fit, so that if it fails or is interrupted the model stays as it was.
+
+    This goes outside scikit-learn's own decorator, which needs the unfinished state to end the callbacks.
+    """
 
     @functools.wraps(fit)
     def call(model: Any, *args: Any, **kwargs: Any) -> Any:
-        before = vars(model).copy()
-        # Under `warm_start`, scikit-learn's own fit extends its lists in place.
-        before |= {name: value.copy() for name, value in before.items() if name.endswith("_") and type(value) is list}
-        token = _earlier_state.set(before)
+        restore = save_state(model)
         try:
             return fit(model, *args, **kwargs)
         except BaseException:
-            vars(model).clear()
-            vars(model).update(before)
+            restore()
             raise
-        finally:
-            _earlier_state.reset(token)
 
     return call
-
-
-def let_go(model: Any, name: str) -> None:
-    """Of an attribute too large to keep through the fit in hand. Should that now fail, the model is left unfitted."""
-    vars(model).pop(name, None)
-    before = _earlier_state.get()
-    for fitted in [each for each in before if each.endswith("_")]:
-        del before[fitted]

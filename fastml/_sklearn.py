@@ -1,68 +1,124 @@
-"""Everything private that fastml knows about scikit-learn, for 1.9 and 1.10."""
+"""Everything private that fastml knows about scikit-learn.
+
+Any release may rename these. So a name that is missing never stops an import: it is listed in `MISSING`, and what
+needs it runs in scikit-learn.
+"""
 
 import functools
-from collections.abc import Callable
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn import __version__, get_config
-from sklearn.base import _fit_context as fit_context
-from sklearn.ensemble._bagging import _generate_bagging_indices
-from sklearn.ensemble._base import _BaseHeterogeneousEnsemble as NamedEnsemble
-from sklearn.ensemble._bootstrap import _get_n_samples_bootstrap as count_draws
-from sklearn.linear_model._logistic import _check_solver as check_solver
-from sklearn.neighbors._base import _get_weights as neighbor_weights
-from sklearn.tree._tree import NODE_DTYPE as NODE
-from sklearn.tree._tree import TREE_LEAF, Tree
-from sklearn.utils import _align_api_if_sparse as as_configured_sparse
-from sklearn.utils import _safe_indexing, validation
-from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
-from sklearn.utils._set_output import _get_output_config
-from sklearn.utils.metadata_routing import _raise_for_params, process_routing
-from sklearn.utils.metadata_routing import _raise_for_unsupported_routing as refuse_routing
-from sklearn.utils.metaestimators import _safe_split as split_rows
-from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing  # which is documented, and so as stable as a public name
 
-from fastml._backends import HASHED, LISTED, NUMERIC, DamagedTreeError, GrownTree
+from fastml._backends import HASHED, LEAF, LISTED, NUMERIC, DamagedTreeError, GrownTree
 
-__all__ = [
-    "NODE",
-    "HasMethods",
-    "Interval",
-    "NamedEnsemble",
-    "StrOptions",
-    "as_configured_sparse",
-    "check_sample_weight",
-    "check_solver",
-    "count_draws",
-    "fit_context",
-    "neighbor_weights",
-    "refuse_routing",
-    "split_rows",
-]
+TESTED_RELEASES = "1.9", "1.10"
+IS_TESTED = ".".join(__version__.split(".")[:2]) in TESTED_RELEASES
+VERSION_STAMP = {"_sklearn_version": __version__}  # a stock class warns of a state that lacks it
+MISSING: dict[str, tuple[str, ...]] = {}  # for each name, the packages whose kernels need it, or none for all
+
+
+def _find(path: str, *users: str, otherwise: Any = None) -> Any:
+    """Return what scikit-learn has at `path`. If nothing is there, return `otherwise` or a function that says so."""
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(
+            f"scikit-learn {__version__} has no {path}, which fastml needs here. "
+            f"Upgrade fastml, or install scikit-learn {' or '.join(TESTED_RELEASES)}."
+        )
+
+    try:
+        return pkgutil.resolve_name(f"sklearn.{path}")
+    except (ImportError, AttributeError):
+        MISSING[path] = users
+        return refuse if otherwise is None else otherwise
+
+
+def _no_decorator(*args: Any, **kwargs: Any) -> Callable:
+    return lambda function: function
+
+
+def _no_constraint(*args: Any, **kwargs: Any) -> type:
+    return object
+
+
+_TREES = "tree", "ensemble"
+fit_context = _find("base:_fit_context", otherwise=_no_decorator)
+_validate_params = _find("utils._param_validation:validate_params", otherwise=_no_decorator)
+HasMethods, Interval, StrOptions = (
+    _find(f"utils._param_validation:{name}", otherwise=_no_constraint)
+    for name in ("HasMethods", "Interval", "StrOptions")
+)
+NamedEnsemble: Any = _find("ensemble._base:_BaseHeterogeneousEnsemble", "ensemble", otherwise=BaseEstimator)
+as_configured_sparse = _find("utils:_align_api_if_sparse", "svm", *_TREES)
+check_sample_weight = _find("utils.validation:_check_sample_weight")
+count_draws = _find("ensemble._bootstrap:_get_n_samples_bootstrap", "ensemble")
+neighbor_weights = _find("neighbors._base:_get_weights", "neighbors")
+refuse_routing = _find("utils.metadata_routing:_raise_for_unsupported_routing", "ensemble")
+split_rows = _find("utils.metaestimators:_safe_split", "model_selection")
+_check_solver = _find("linear_model._logistic:_check_solver", "linear_model")
+_generate_bagging_indices = _find("ensemble._bagging:_generate_bagging_indices", "ensemble")
+_get_output_config = _find("utils._set_output:_get_output_config", otherwise=lambda *_: {"dense": "unknown"})
+_openmp_effective_n_threads = _find("utils._openmp_helpers:_openmp_effective_n_threads", "cluster")
+_process_routing = _find("utils.metadata_routing:process_routing", "linear_model")
+_raise_for_params = _find("utils.metadata_routing:_raise_for_params", "linear_model")
+_Tree = _find("tree._tree:Tree", *_TREES)
+NODE = _find("tree._tree:NODE_DTYPE", *_TREES, otherwise=np.dtype([("unknown", "i1")]))
 
 HAS_CATEGORIES = "split_kind" in NODE.names  # since 1.10
+DRAWS_MISSING_SIDE_FIRST = HAS_CATEGORIES  # the same release reordered a random split's draws
 _PADDING = NODE.itemsize - sum(NODE[name].itemsize for name in NODE.names)
 _PADDED = np.dtype([("fields", f"V{NODE.itemsize - _PADDING}"), ("padding", f"V{_PADDING}")])
-VERSION_STAMP = {"_sklearn_version": __version__}  # a stock class warns of a state that lacks it
-DRAWS_MISSING_SIDE_FIRST = HAS_CATEGORIES  # the same release reordered a random split's draws
+
+# These are called as methods, so that a subclass's own version runs.
+_find("base:BaseEstimator._validate_params")
+_find("callback:CallbackSupportMixin._init_callback_context")
+_find("ensemble:BaggingClassifier._make_estimator", "ensemble")
+_find("ensemble:RandomForestClassifier._validate_y_class_weight", "ensemble")
+_find("neighbors:NearestNeighbors._check_algorithm_metric", "neighbors")
+if HAS_CATEGORIES:
+    _check_categorical_features = _find("utils.validation:_check_categorical_features", *_TREES)
+    _get_feature_names = _find("utils.validation:_get_feature_names", *_TREES)
+    _find("tree:DecisionTreeRegressor._preprocess_X", *_TREES)
 
 
 def validates_like(original: Callable) -> Callable:
-    """A decorator that checks a function's arguments as scikit-learn checks those of `original`."""
-    constraints = vars(original)["_skl_parameter_constraints"]
-    return validate_params(constraints, prefer_skip_nested_validation=True)
+    """Return a decorator that checks a function's arguments as scikit-learn checks those of `original`."""
+    path = f"{original.__module__.removeprefix('sklearn.')}:{original.__name__}._skl_parameter_constraints"
+    constraints = _find(path, original.__module__.split(".")[1], otherwise={})
+    return _validate_params(constraints, prefer_skip_nested_validation=True)
 
 
 def detached_copy(function: Any) -> tuple[Callable, CellType]:
-    """A copy of a public function, and the cell where the function itself keeps its body, within its checks."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
+    """Return a copy of a public function, and the cell where the function itself keeps its body, within its checks.
+
+    If it has no such cell, it is its own copy, and the cell is a new one that holds the function.
+    """
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    bodies = [cell for cell in cells.values() if cell.cell_contents is getattr(function, "__wrapped__", cell)]
+    if not bodies:
+        return function, CellType(function)
     closure = tuple(CellType(cell.cell_contents) for cell in cells.values())
-    copy = FunctionType(function.__code__, function.__globals__, closure=closure)
-    return functools.wraps(function)(copy), cells["func"]
+    return functools.wraps(function)(FunctionType(function.__code__, function.__globals__, closure=closure)), bodies[0]
+
+
+def check_solver(**settings: Any) -> Any:
+    """Run scikit-learn's check of a logistic solver, on those of the settings that this release still has."""
+    return _check_solver(**{name: settings[name] for name in _parameter_names(_check_solver)})
+
+
+@functools.cache
+def _parameter_names(function: Callable) -> list[str]:
+    return list(inspect.signature(function).parameters)
 
 
 def gives_frames(estimator: Any) -> bool:
@@ -108,6 +164,8 @@ def finish_kmeans_fit(estimator: Any, n_starts: int, tolerance: float) -> None:
 
 def read_parameter_names_once(cls: Any) -> None:
     """scikit-learn inspects `__init__` anew in every fit, `get_params` and `clone`, which a small fit would notice."""
+    if not hasattr(cls, "_get_param_names"):
+        return
     names = cls._get_param_names()
     cls._get_param_names = classmethod(lambda own: names.copy() if own is cls else super(cls, own)._get_param_names())
 
@@ -126,20 +184,18 @@ def store_tree(estimator: Any, n_classes: np.ndarray, grown: GrownTree, counts: 
         _store_subsets(estimator, nodes, counts)
     elif HAS_CATEGORIES:
         arguments.append(np.full(estimator.n_features_in_, -1, np.intp))
-        nodes["split_kind"] = np.where(nodes["left_child"] == TREE_LEAF, TREE_LEAF, NUMERIC)
+        nodes["split_kind"] = np.where(nodes["left_child"] == LEAF, LEAF, NUMERIC)
         nodes["left_cat_bitset"] = 0
         store_no_categories(estimator)
     nodes.view(_PADDED)["padding"] = bytes(_PADDING)  # or a pickle would hold whatever was in that memory
-    structure = Tree(*arguments)
+    structure = _Tree(*arguments)
     structure.__setstate__({"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     estimator.tree_ = structure
 
 
 def _store_subsets(tree: Any, nodes: np.ndarray, counts: np.ndarray) -> None:
     kinds = np.where(counts < 0, NUMERIC, HASHED if tree.splitter == "random" else LISTED)
-    nodes["split_kind"] = np.where(
-        nodes["left_child"] == TREE_LEAF, TREE_LEAF, kinds.take(nodes["feature"], mode="clip")
-    )
+    nodes["split_kind"] = np.where(nodes["left_child"] == LEAF, LEAF, kinds.take(nodes["feature"], mode="clip"))
     nodes["left_cat_bitset"][nodes["split_kind"] <= NUMERIC] = 0
     tree.is_categorical_, tree._categorical_counts = counts >= 0, counts
     if not has_category_encoder(tree):  # it is a forest's member
@@ -155,7 +211,7 @@ def store_no_categories(estimator: Any) -> None:
 def categorical_mask(estimator: Any, X: Any) -> np.ndarray | None:
     """The columns that `categorical_features` names, if there are any."""
     setting = getattr(estimator, "categorical_features", None) if HAS_CATEGORIES else None
-    return None if setting is None else validation._check_categorical_features(X, setting)
+    return None if setting is None else _check_categorical_features(X, setting)
 
 
 def learn_categories(estimator: Any, X: Any, mask: np.ndarray) -> np.ndarray:
@@ -181,7 +237,7 @@ def category_counts(estimator: Any) -> np.ndarray | None:
 def take_columns(estimator: Any, X: Any, columns: np.ndarray) -> Any:
     """Of an array or any library's data frame, as the encoder finds them: by name, if both it and `X` have names."""
     names = getattr(estimator._preprocessor, "feature_names_in_", None)
-    if names is not None and validation._get_feature_names(X) is not None:
+    if names is not None and _get_feature_names(X) is not None:
         columns = names[columns]
     return _safe_indexing(X, columns, axis=1)
 
@@ -201,13 +257,13 @@ def encode_forest_classes(forest: Any, y: np.ndarray, weights: np.ndarray | None
 
 def store_forest_sampling(forest: Any, n_rows: int, n_draws: int | None, weights: np.ndarray | None) -> None:
     """What `estimators_samples_` reads."""
-    forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, weights
+    forest._n_samples, forest._n_samples_bootstrap, forest._sample_weight = n_rows, n_draws, copy(weights)
 
 
 def store_bagging_sampling(model: Any, n_rows: int, n_draws: int, n_features: int, weights: np.ndarray | None) -> None:
     """What `estimators_samples_` and `bag_drawer` read."""
     model._n_samples, model._max_samples, model._max_features = n_rows, n_draws, n_features
-    model._sample_weight = weights
+    model._sample_weight = copy(weights)
 
 
 def bagging_seeds(seeds: np.ndarray) -> dict[str, np.ndarray]:
@@ -220,6 +276,20 @@ def bag_drawer(model: Any) -> Callable[[np.random.RandomState], tuple[np.ndarray
     sizes = model.n_features_in_, model._n_samples, model._max_features, model._max_samples
     settings = model.bootstrap_features, model.bootstrap, *sizes, model._sample_weight
     return lambda generator: _generate_bagging_indices(generator, *settings)
+
+
+@contextmanager
+def standing_in_for_members(model: Any, stand_in: Callable[[Any, int], Any]) -> Iterator[None]:
+    """Have this one classifier make `stand_in(member, n_classes)` in the place of each new member."""
+    model._make_estimator = functools.partial(_make_stand_in, model, stand_in)
+    try:
+        yield
+    finally:
+        del model._make_estimator
+
+
+def _make_stand_in(model: Any, stand_in: Callable[[Any, int], Any], **options: Any) -> Any:
+    return stand_in(type(model)._make_estimator(model, **options), model.n_classes_)
 
 
 def take_callbacks(estimator: Any) -> dict[str, Any]:
@@ -270,7 +340,7 @@ def callback_metadata(estimator: Any, sample_weight: Any, params: dict[str, Any]
         return (None if sample_weight is None else {"sample_weight": sample_weight},) * 2
     _raise_for_params(params, estimator, "fit")
     if get_config()["enable_metadata_routing"]:
-        routed = process_routing(estimator, "fit", sample_weight=sample_weight, **params).callback
+        routed = _process_routing(estimator, "fit", sample_weight=sample_weight, **params).callback
     else:
         routed = estimator._get_manual_callback_params(sample_weight)
     return routed["on_fit_task_begin"], routed["on_fit_task_end"]

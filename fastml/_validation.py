@@ -17,6 +17,7 @@ from fastml._arrays import Elsewhere, Resident, Spread, largest_magnitude
 MOST_ROWS = 2**31 - 2  # rows are numbered in int32, and one number is kept for "no row"
 MOST_FEATURES = 2**26  # the squared distances of codes stay within int32
 FLOATS = [np.dtype(np.float64), np.dtype(np.float32)]
+NUMBERS = [np.dtype(code) for code in "dfe?bhilqBHILQ"]  # as a `dtype` to check for: any other becomes the first
 SPARSE = "the input is sparse"
 COLUMN_VECTOR = (
     "A column-vector y was passed when a 1d array was expected. "
@@ -113,13 +114,13 @@ def encode_classes(y: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return classes, [own.searchsorted(column) for own, column in zip(classes, y.T, strict=True)]
 
 
-def checked_queries(estimator: Any, X: Any) -> np.ndarray:
-    """Dense input for a fitted estimator."""
+def checked_queries(estimator: Any, X: Any, dtype: Any = "numeric") -> np.ndarray:
+    """Check dense input for a fitted estimator. With `NUMBERS` as the `dtype`, numbers in text are read too."""
     refuse_oversize(X)
     named = hasattr(estimator, "feature_names_in_")
     if not named and is_plain(X) and X.shape[1] == estimator.n_features_in_:
         return X
-    return _as_numbers(validate_data(estimator, X, reset=False))
+    return _as_numbers(validate_data(estimator, X, reset=False, dtype=dtype))
 
 
 def holds_numbers(X: np.ndarray) -> bool:

@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from types import CodeType, ModuleType
 from typing import Any
 
+from fastml._cli.children import call_in_children
 from fastml._patching import patch_sklearn
 from fastml._runtime import report
 
@@ -64,6 +65,7 @@ def run(options: argparse.Namespace) -> int:
     sys.argv = [spec.origin if options.is_module else target, *arguments]
     if options.report:
         _report_at_exit()
+    call_in_children(_patch_child, report.current_folder())
     # It stays the main module for good, as threads and exit handlers may still pickle its classes.
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__file__=spec.origin, __loader__=spec.loader, __builtins__=builtins)
@@ -76,6 +78,16 @@ def run(options: argparse.Namespace) -> int:
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         return 1
     return 0
+
+
+def _patch_child(report_folder: str | None) -> None:
+    """Give a child of `multiprocessing`, and its own children, the patch and the report of the script."""
+    report.join(report_folder)
+    call_in_children(_patch_child, report_folder)
+    if "sklearn" in sys.modules:  # the script has had a fork server import it
+        patch_sklearn()
+    else:
+        sys.meta_path.insert(0, _PatchOnImport())
 
 
 class _ScriptLoader(SourceFileLoader):

@@ -18,7 +18,7 @@ _POWERS = 2, 1, math.inf, 3, 1.5  # one of each kind of norm
 def jobs() -> Iterator[tuple[str, Callable]]:
     X = np.random.default_rng(0).integers(3, size=(24, 2)) * 1.0  # with ties, which codes cannot settle
     yield "GPU: support vector machines", partial(_fit_svms, X)
-    yield "GPU: the Fréchet distance", partial(metrics.frechet_distance, X, X)
+    yield "GPU: the Frechet distance", partial(metrics.frechet_distance, X, X)
     for dtype in _FLOATS:
         yield f"GPU: trees, {dtype}", partial(_grow_trees, X.astype(dtype))
         yield f"GPU: k-means, {dtype}", partial(_cluster, X.astype(dtype))

@@ -19,6 +19,7 @@ from fastml._cuda.language import MOST_BLOCKS, THREADS, WARP
 from fastml._cuda.memory import Records, xp
 from fastml._runtime.cache import Shelf
 from fastml._runtime.errors import WrongGpuError
+from fastml._runtime.loading import loading_code
 
 _shelf = Shelf("_cuda", "_cpu", "_backends.py")
 
@@ -57,7 +58,7 @@ class Kernel:
         key = self.body.__module__, kinds, capability, version("numba-cuda")
         name = f"{self.name}_{zlib.crc32(repr(key).encode()):08x}"  # as a profiler shows it
         if (machine_code := _shelf.load(name, key)) is None:
-            with trigger_event("numba:compile"):  # which the commands time apart
+            with loading_code(), trigger_event("numba:compile"):  # the commands time that event apart
                 machine_code = self._compile(name, tuple(map(_numba_type, kinds[1:])), capability)
             _shelf.save(name, key, machine_code)
         module = xp.cuda.Module()

@@ -12,7 +12,7 @@ import functools
 import gc
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn
 
 import numba
 from numba import types
@@ -25,13 +25,12 @@ from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin
 
 from fastml._runtime.cache import KernelCache
-from fastml._runtime.interrupts import uninterrupted
+from fastml._runtime.loading import allow_interrupt, loading_code
 
-Function = TypeVar("Function", bound=Callable)
 _OPTIONS: dict[Callable, dict[str, Any]] = {}  # of each helper
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable](function: Function) -> Function:
     """A function for compiled code to call. It can neither allocate nor return an array.
 
     It thus needs no reference counts, and threads that share its arrays do not fight over a cache line.
@@ -39,17 +38,17 @@ def helper(function: Function) -> Function:
     return _declare(function, lambda _: function)
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable](function: Function) -> Function:
     """A function for the body of a task to call, which may make and return arrays."""
     return _declare(function, lambda _: function, nrt=True)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable](function: Function) -> Function:
     """A helper that always merges into its caller, so that blocks stay in registers."""
     return _declare(function, lambda _: function, forceinline=True)
 
 
-def reordered(function: Function) -> Function:
+def reordered[Function: Callable](function: Function) -> Function:
     """A helper whose sums may be reordered and fused, so that they vectorise. It must never decide a tie."""
     return _declare(function, lambda _: function, fastmath=frozenset({"reassoc", "contract"}))
 
@@ -63,22 +62,38 @@ def method(name: str) -> Callable[..., Any]:
     return _declare(call, lambda kinds: getattr(kinds[0].instance_class, name), forceinline=True)
 
 
-def declare_like(original: Callable, copy: Function) -> Function:
+def declare_like[Function: Callable](original: Callable, copy: Function) -> Function:
     """As the same kind of helper. The copy of a task's body stays undecorated."""
     return _declare(copy, lambda _: copy, **_OPTIONS[original]) if original in _OPTIONS else copy
 
 
 def compile_entry(function: Callable, *, parallel: bool = False) -> Any:
     """A function that is called from outside: compiled on first use, kept on disk, run without the GIL."""
+    if numba.config.DISABLE_JIT:
+        return _NeedsCompiler()
     options = {"parallel": True} if parallel else {"no_cfunc_wrapper": True, "pipeline_class": _WholeProgram}
     dispatcher = numba.njit(nogil=True, **options)(function)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    dispatcher.compile = loading_code()(dispatcher.compile)
     return dispatcher
+
+
+class _NeedsCompiler:
+    """Stands in for a kernel when Numba's compiler is switched off. Vector intrinsics cannot run as plain Python."""
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise RuntimeError(
+            "fastml's kernels must be compiled, but NUMBA_DISABLE_JIT has switched Numba's compiler off. "
+            "Unset that variable, or use scikit-learn for this run."
+        )
+
+    compile = __call__
 
 
 @functools.cache
 def compile_part(function: Callable, argument_types: tuple, **options: Any) -> compiler.CompileResult:
     """Compile as far as linking into an entry point needs. `options` are Numba's flags."""
+    allow_interrupt()
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     for name, value in ({"error_model": "numpy", "nrt": False, "fastmath": False} | options).items():
@@ -89,7 +104,7 @@ def compile_part(function: Callable, argument_types: tuple, **options: Any) -> c
     return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, library, _LeanPipeline)
 
 
-def _declare(name: Function, choose: Callable[[tuple], Callable], **options: Any) -> Function:
+def _declare[Function: Callable](name: Function, choose: Callable[[tuple], Callable], **options: Any) -> Function:
     """Make a compiled call of `name` run the function that `choose` gives for its argument types."""
 
     class Call(AbstractTemplate):
@@ -179,10 +194,6 @@ class _Program(JITCodeLibrary):
         # Numba would first run a pass to prune reference counts, of which helpers have none.
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
-
-    def _finalize_final_module(self) -> None:
-        with uninterrupted():
-            super()._finalize_final_module()
 
 
 class _WholeProgram(compiler.Compiler):

@@ -3,13 +3,13 @@
 import functools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from importlib import import_module
 from numbers import Integral
 from typing import Any
 
-from fastml._runtime.workers import Context, carry
+from fastml._runtime.workers import Context, carrying, patch_lock
 
 Settings = dict[str, Any]
 
@@ -40,6 +40,7 @@ def _from_environment() -> Settings:
 
 _DEFAULTS = _from_environment()
 _process_wide = dict(_DEFAULTS)
+_carried = ExitStack()  # open while the process-wide settings are not the defaults
 _scoped: ContextVar[Settings | None] = ContextVar("fastml_settings", default=None)
 
 
@@ -70,21 +71,22 @@ def set_config(**settings: Any) -> None:
     settings, theirs = _parted(settings)
     if theirs:
         _sklearn().set_config(**theirs)
-    carry(_settings_for_tasks)
     if scoped := _scoped.get():
         _scoped.set(scoped | settings)
-    else:
+        return
+    with patch_lock, _carried.pop_all():
         _process_wide.update(settings)
+        if _process_wide != _DEFAULTS:
+            _carried.enter_context(carrying(_settings_for_tasks))
 
 
 @contextmanager
 def config_context(**settings: Any) -> Iterator[None]:
     """Change the settings of `set_config` for one `with` block, in this thread and the joblib tasks it starts."""
     settings, theirs = _parted(settings)
-    carry(_settings_for_tasks)
     token = _scoped.set(get_config() | settings)
     try:
-        with _sklearn().config_context(**theirs) if theirs else nullcontext():
+        with carrying(_settings_for_tasks), _sklearn().config_context(**theirs) if theirs else nullcontext():
             yield
     finally:
         _scoped.reset(token)

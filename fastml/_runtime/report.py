@@ -12,11 +12,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fastml._runtime.workers import Context
 
-Function = TypeVar("Function", bound=Callable)
 FAST, UNCOUNTED = "", "the work is the members'"
 
 
@@ -30,10 +29,10 @@ _task_folder: ContextVar[str | None] = ContextVar("fastml_report_folder", defaul
 _reasons: ContextVar[list[str] | None] = ContextVar("fastml_reasons", default=None)
 
 
-def reported(function: Function, is_method: bool) -> Function:
+def reported[Function: Callable](function: Function, is_method: bool) -> Function:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        folder = _process_folder or _task_folder.get()
+        folder = current_folder()
         if not folder or any(reason != UNCOUNTED for reason in _reasons.get() or ()):  # or within a fallback
             return function(*args, **kwargs)
         reasons: list[str] = []
@@ -77,8 +76,29 @@ def recording() -> Iterator[Counter[Outcome]]:
             _process_folder = outer
 
 
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """Count none of the calls within the block."""
+    token = _reasons.set(["they are not the user's"])
+    try:
+        yield
+    finally:
+        _reasons.reset(token)
+
+
+def current_folder() -> str | None:
+    """Return the folder that calls are being counted in, if they are."""
+    return _process_folder or _task_folder.get()
+
+
+def join(folder: str | None) -> None:
+    """Count this process's calls in another's report."""
+    global _process_folder
+    _process_folder = folder
+
+
 def folder_for_tasks() -> Context | None:
-    folder = _process_folder or _task_folder.get()
+    folder = current_folder()
     return functools.partial(_recording_in, folder) if folder else None
 
 

@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 
 from fastml._runtime import threads
 from fastml._runtime.compiler import compile_entry, compile_part
-from fastml._runtime.interrupts import uninterrupted
+from fastml._runtime.loading import loading_code
 
 _FEWEST_CHUNKS_PER_THREAD = 4  # in a batch
 _SECONDS_PER_BATCH = 0.2  # Python sees Ctrl-C only between batches
@@ -109,9 +109,9 @@ def _team(worker: int, frame: int, n_threads: int) -> int:
 @functools.cache
 def team_address() -> int:
     signature = (types.int64,) * 3
-    with uninterrupted():
+    with loading_code():
         _team.compile(signature)
-    return types.CompileResultWAP(_team.overloads[signature]).address
+        return types.CompileResultWAP(_team.overloads[signature]).address
 
 
 def _drainer(body: Callable) -> Any:

@@ -7,29 +7,36 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
 import joblib
 import numba
 from threadpoolctl import ThreadpoolController
 
+from fastml._runtime import blas
 from fastml._runtime.config import get_config
+from fastml._runtime.loading import loading_code
 
 _n_jobs: ContextVar[int | None] = ContextVar("fastml_n_jobs", default=None)
+_limits_before_blas: ContextVar[list[int] | None] = ContextVar("fastml_limits_before_blas", default=None)
 
 
 @functools.cache
 def _allowed_cores() -> int:
-    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+    with loading_code():
+        return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
 @functools.cache
 def _libraries(user_api: str) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api=user_api)
+    with loading_code():
+        return ThreadpoolController().select(user_api=user_api)
 
 
 def _outside_limits() -> list[int]:
+    if (earlier := _limits_before_blas.get()) is not None:
+        return earlier
     # OMP_NUM_THREADS and threadpoolctl both show in the OpenMP runtime that scikit-learn has loaded.
     limits = [library.num_threads for library in _libraries("openmp").lib_controllers]
     return [*limits, len(os.sched_getaffinity(0))] if hasattr(os, "sched_getaffinity") else limits
@@ -57,18 +64,14 @@ def limited_to(n_jobs: int | None) -> Iterator[None]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS's threads asleep: they ignore our ceiling, and spin on our cores long after a call."""
-    global _blas_users, _blas_limit
-    with _blas_lock:  # the limit is the whole process's, so the first to come sets it and the last to go lifts it
-        _blas_limit = _blas_limit if _blas_users else _libraries("blas").limit(limits=1)
-        _blas_users += 1
+    """Keep BLAS on one thread: its own ignore our ceiling, and spin on our cores long after a call."""
+    # A BLAS built on OpenMP is limited through the very setting in which `thread_count` reads the user's limit.
+    token = _limits_before_blas.set(_outside_limits())
     try:
-        yield
+        with blas.one_thread(_libraries("blas")):
+            yield
     finally:
-        with _blas_lock:
-            _blas_users = max(_blas_users - 1, 0)  # a fork resets it
-            if not _blas_users:
-                _blas_limit.restore_original_limits()
+        _limits_before_blas.reset(token)
 
 
 def _numba_has_started() -> bool:
@@ -84,7 +87,8 @@ def numba_threads_are_safe() -> bool:
     if _inherited_numba:
         return False
     if not _numba_has_started():
-        numba.get_num_threads()  # makes Numba choose its layer
+        with loading_code():
+            numba.get_num_threads()  # makes Numba choose its layer
     return numba.threading_layer() != "workqueue"
 
 
@@ -134,15 +138,11 @@ def map_in_threads(work: Callable[[Any, Callable[[], None]], Any], items: Sequen
 
 
 def _after_fork() -> None:
-    global _inherited_numba, _blas_lock, _blas_users
-    if _blas_users:  # in threads that the child does not have
-        _blas_limit.restore_original_limits()
-    _inherited_numba, _blas_lock, _blas_users = _numba_has_started(), Lock(), 0
+    global _inherited_numba
+    _inherited_numba = _numba_has_started()
     spare_threads.cache_clear()
 
 
-_blas_lock, _blas_users = Lock(), 0
-_blas_limit: Any = None
 # A worker may import fastml only after the fork, too late for the hook below.
 _inherited_numba = multiprocessing.parent_process() is not None and _numba_has_started()
 if hasattr(os, "register_at_fork"):

@@ -1,27 +1,50 @@
 """Send this process's settings, its patch and its report along with the tasks that it gives to other processes.
 
 A warm worker never rereads the environment, and neither joblib nor scikit-learn has a hook for other libraries' state.
+So `joblib.Parallel.__call__` is wrapped, for just as long as there is something to send.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sized
-from contextlib import AbstractContextManager, ExitStack
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 Context = Callable[[], AbstractContextManager]
-_sources: dict[Callable[[], Context | None], None] = {}
+Source = Callable[[], Context | None]
+
+# Held while another library's attributes are replaced or put back.
+patch_lock = threading.RLock()
+_sources: dict[object, Source] = {}
+_wrapper: Any = None
 
 
-def carry(source: Callable[[], Context | None]) -> None:
-    """From now on, tasks run within what `source` gives as they are sent. If that is `None`, nothing changes."""
-    _sources[source] = None
-    _wrap_joblib()
+@contextmanager
+def carrying(source: Source) -> Iterator[None]:
+    """Within the block, run each of joblib's tasks in the context that `source` gives as the task is sent, if any."""
+    with patch_lock:
+        _sources[key := object()] = source
+        _wrap_joblib()
+    try:
+        yield
+    finally:
+        with patch_lock:
+            del _sources[key]
+            if not _sources:
+                _unwrap_joblib()
 
 
 def as_here(function: Callable) -> Callable:
-    """`function`, to be run anywhere as it would run here and now."""
-    contexts = [context for source in _sources if (context := source())]
+    """Return a function that runs anywhere as `function` would run here and now."""
+    contexts = _contexts()
     return functools.partial(_call_within, contexts, function) if contexts else function
+
+
+def _contexts() -> list[Context]:
+    with patch_lock:
+        sources = dict.fromkeys(_sources.values())
+    return [context for source in sources if (context := source())]
 
 
 def _call_within(contexts: list[Context], function: Callable, /, *args: Any, **kwargs: Any) -> Any:
@@ -31,18 +54,34 @@ def _call_within(contexts: list[Context], function: Callable, /, *args: Any, **k
         return function(*args, **kwargs)
 
 
-@functools.cache
 def _wrap_joblib() -> None:
+    global _wrapper
     import joblib
 
+    if _wrapper:
+        return
     run_tasks = joblib.Parallel.__call__
 
     @functools.wraps(run_tasks)
     def run_tasks_as_here(self: joblib.Parallel, iterable: Iterable) -> Any:
-        contexts = [context for source in _sources if (context := source())]
-        if not contexts:
+        if not (contexts := _contexts()):
             return run_tasks(self, iterable)
         tasks = ((functools.partial(_call_within, contexts, call), *arguments) for call, *arguments in iterable)
         return run_tasks(self, list(tasks) if isinstance(iterable, Sized) else tasks)
 
-    joblib.Parallel.__call__ = run_tasks_as_here
+    joblib.Parallel.__call__ = _wrapper = run_tasks_as_here
+
+
+def _unwrap_joblib() -> None:
+    """Take the wrapper away, unless another library has since wrapped it. With nothing to send, it does nothing."""
+    global _wrapper
+    import joblib
+
+    if joblib.Parallel.__call__ is _wrapper:
+        joblib.Parallel.__call__, _wrapper = _wrapper.__wrapped__, None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=patch_lock.acquire, after_in_parent=patch_lock.release, after_in_child=patch_lock.release
+    )

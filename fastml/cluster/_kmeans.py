@@ -16,13 +16,14 @@ from fastml._distances import distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Space, fit_space
 from fastml._progress import Progress
 from fastml._random import seeded
-from fastml._refitting import all_or_nothing
 from fastml._runtime.boundary import from_gpu
 from fastml._runtime.devices import device_for
-from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
+from fastml._runtime.fallback import original_method
+from fastml._runtime.registration import accelerates_class
 from fastml._runtime.warning import warn
 from fastml._validation import (
     FLOATS,
+    NUMBERS,
     SPARSE,
     check_array,
     check_sample_weight,
@@ -44,11 +45,10 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     """scikit-learn's seeds, then Lloyd's exact steps, under either `algorithm`. `X` is never written to."""
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        if reason := _reason_to_fall_back(self, X):
-            return original_method(self, "fit", reason)(X, y, sample_weight)
-        X = checked_for_fit(self, spread(X))
+        if is_sparse(X):
+            return original_method(self, "fit", SPARSE)(X, y, sample_weight)
+        X = checked_for_fit(self, spread(X), dtype=NUMBERS)
         check_enough_rows(X, self.n_clusters)
         n_starts = _count_starts(self)
         weights = check_sample_weight(sample_weight, X, dtype=result_dtype(X))
@@ -81,14 +81,14 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        if reason := _reason_to_fall_back(self, X):
-            return original_method(self, "predict", reason)(X)
+        if is_sparse(X):
+            return original_method(self, "predict", SPARSE)(X)
         rows, centres, _ = _placed(self, X)
         return _backend_for(rows, centres).label(rows, centres)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        if reason := _reason_to_fall_back(self, X):
-            return original_method(self, "score", reason)(X, y, sample_weight)
+        if is_sparse(X):
+            return original_method(self, "score", SPARSE)(X, y, sample_weight)
         rows, centres, space = _placed(self, spread(X))
         weights = check_sample_weight(sample_weight, rows)
         distances = _backend_for(rows, centres).squared_distances_to_nearest(rows, centres)
@@ -100,10 +100,6 @@ class KMeans(CallbackSupportMixin, stock.KMeans):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         self.fit(X, sample_weight=sample_weight)
         return self.transform(X) if is_dask_matrix(X) else _distances_to_centres(self, X)
-
-
-def _reason_to_fall_back(model: Any, X: Any) -> str | None:
-    return SPARSE if is_sparse(X) else unknown_extension(model)
 
 
 def _generator(model: Any, fit: Progress) -> np.random.RandomState:
@@ -177,7 +173,7 @@ def _store(model: Any, best: Solution, problem: Problem) -> None:
 def _checked_pair(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
     """The queries and the centres, which users do replace."""
     check_is_fitted(model, "cluster_centers_")
-    X, centres = checked_queries(model, X), model.cluster_centers_
+    X, centres = checked_queries(model, X, NUMBERS), model.cluster_centers_
     centres = centres if is_plain(centres) else check_array(centres, dtype=FLOATS, input_name="cluster_centers_")
     if centres.shape[1] != X.shape[1]:
         raise ValueError(f"X has {X.shape[1]} features, but cluster_centers_ has {centres.shape[1]}.")
@@ -195,7 +191,7 @@ def _backend_for(rows: np.ndarray, centres: np.ndarray) -> _backends.KMeans:
 
 
 def _distances_to_centres(model: Any, X: Any) -> np.ndarray:
-    if reason := _reason_to_fall_back(model, X):
-        return original_method(model, "transform", reason)(X)
+    if is_sparse(X):
+        return original_method(model, "transform", SPARSE)(X)
     X, centres = _checked_pair(model, X)
     return distance_matrix(X, centres, EUCLIDEAN, result_dtype(X, centres))

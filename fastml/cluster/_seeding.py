@@ -8,7 +8,8 @@ from sklearn import cluster as stock
 from sklearn.utils import check_random_state
 
 from fastml._backends import Seeding
-from fastml._runtime.fallback import accelerates_function, original_function
+from fastml._runtime.fallback import original_function
+from fastml._runtime.registration import accelerates_function
 from fastml._sklearn import validates_like
 from fastml._validation import FLOATS, SPARSE, check_array, check_sample_weight, is_plain, is_sparse, refuse_oversize
 from fastml.cluster._problem import Problem

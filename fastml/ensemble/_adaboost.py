@@ -10,8 +10,8 @@ from sklearn.callback import CallbackSupportMixin
 
 from fastml._arrays import Resident
 from fastml._progress import Progress
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
+from fastml._runtime.fallback import stock_method
+from fastml._runtime.registration import accelerates_class
 from fastml._sklearn import fit_context
 from fastml.ensemble._boosting import fit_trees
 from fastml.ensemble._members import as_own, can_share_encoding, forget_grove, grove_of
@@ -28,8 +28,7 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> Any:
     prototype = as_own(model.estimator)
     if prototype is None:
         prototype = DecisionTreeClassifier(max_depth=1) if is_classifier(model) else DecisionTreeRegressor(max_depth=3)
-    is_plain = not unknown_extension(model) and can_share_encoding(model, prototype, X)
-    if not (is_plain and fit_trees(model, prototype, X, y, sample_weight)):
+    if not (can_share_encoding(model, prototype, X) and fit_trees(model, prototype, X, y, sample_weight)):
         with Progress.of_fit(model, 0, X=X, y=y):
             fit_with(model, {"estimator": prototype}, X, y, sample_weight)
     forget_grove(model)
@@ -63,7 +62,6 @@ class AdaBoostClassifier(stock.AdaBoostClassifier, CallbackSupportMixin):
     """SAMME, with scikit-learn's members and weights."""
 
     @fit_context(prefer_skip_nested_validation=False)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return _fit(self, X, y, sample_weight)
 

@@ -1,5 +1,6 @@
 """Bagging: plain trees share one encoding, and any other estimator goes through scikit-learn's loop."""
 
+import inspect
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
@@ -10,25 +11,29 @@ from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import column_or_1d
+from sklearn.utils.metaestimators import available_if
 
 from fastml import _sklearn
+from fastml._class_weights import weights_of_rows
 from fastml._progress import Progress
 from fastml._random import seeded
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class, stock_method, unknown_extension
+from fastml._runtime.fallback import stock_method
+from fastml._runtime.registration import accelerates_class
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
 from fastml._sklearn import fit_context
 from fastml._validation import check_sample_weight
 from fastml.ensemble import _out_of_bag
 from fastml.ensemble._members import as_own, can_share_encoding, forget_grove, grove_of, grow_together, seeds_to_add
+from fastml.ensemble._rare_classes import BagMember, with_whole_members
 from fastml.ensemble._wrapping import fit_with, renumbered
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
+from fastml.tree._growing import SEED_LIMIT, Plan, Training, encode_targets
 from fastml.tree._inputs import checked_for_fit
 
 _PARAMETERS = """estimator n_estimators max_samples max_features bootstrap bootstrap_features oob_score warm_start
     n_jobs random_state verbose"""
+_STOCK_DECISION = inspect.getattr_static(stock.BaggingClassifier, "decision_function")
 
 
 def _fit(model: Any, X: Any, y: Any, sample_weight: Any, fit_params: dict) -> Any:
@@ -38,30 +43,63 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any, fit_params: dict) -> An
     if is_classifier(model):
         prototype = renumbered(prototype, y)
     is_routed = fit_params or get_config()["enable_metadata_routing"]
-    if not is_routed and not unknown_extension(model) and can_share_encoding(model, prototype, X):
+    if not is_routed and can_share_encoding(model, prototype, X):
         with limited_to(model.n_jobs):
             if _fit_trees(model, prototype, X, y, sample_weight):
                 return model
     with Progress.of_fit(model, 0, X=X, y=y):
-        fit_with(model, {"estimator": prototype}, X, y, sample_weight, **fit_params)
+        _fit_any_members(model, prototype, X, y, sample_weight, fit_params)
     forget_grove(model)
-    if model.oob_score:
-        _out_of_bag.rescore(model, y)
     return model
+
+
+def _fit_any_members(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any, fit_params: dict) -> None:
+    """Fit the members in scikit-learn's loop."""
+    _check_out_of_bag_settings(model)
+    substitutes = {"estimator": prototype}
+    if sample_weight is not None and not model.bootstrap:
+        weights = check_sample_weight(sample_weight, X, dtype=None)
+        if not weights.all():
+            substitutes["max_samples"] = _count_draws(model, len(weights), weights)
+    if not is_classifier(model):
+        fit_with(model, substitutes, X, y, sample_weight, **fit_params)
+        if model.oob_score:
+            _out_of_bag.rescore(model, y)
+        return
+    fit_with(model, substitutes | {"oob_score": False}, X, y, sample_weight, stand_in=BagMember, **fit_params)
+    model.estimators_ = [each.member if isinstance(each, BagMember) else each for each in model.estimators_]
+    if model.oob_score:
+        _out_of_bag.estimate_by_asking(model, X, y)
+
+
+def _check_out_of_bag_settings(model: Any) -> None:
+    if model.oob_score and not model.bootstrap:
+        raise ValueError("Out of bag estimation only available if bootstrap=True")
+    if model.oob_score and model.warm_start:
+        raise ValueError("Out of bag estimate only available if warm_start=False")
+
+
+def _count_draws(model: Any, n_rows: int, weights: np.ndarray | None) -> int:
+    """Return the size of a bag. Without replacement, it can hold no more than the rows that have some weight."""
+    n_draws = _sklearn.count_draws(n_rows, model.max_samples, weights)
+    if model.bootstrap:
+        return n_draws
+    if n_draws > n_rows:
+        raise ValueError(
+            f"Effective max_samples={n_draws} must be <= n_samples={n_rows} to be able to sample without replacement."
+        )
+    return n_draws if weights is None else min(n_draws, int(np.count_nonzero(weights)))
 
 
 def _fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) -> bool:
     """False if some weights are negative."""
     _sklearn.validate_parameters(prototype)
-    if model.oob_score and not model.bootstrap:
-        raise ValueError("Out of bag estimation only available if bootstrap=True")
-    if model.oob_score and model.warm_start:
-        raise ValueError("Out of bag estimate only available if warm_start=False")
+    _check_out_of_bag_settings(model)
     rows, targets = checked_for_fit(model, X, y, multi_output=True)
     if is_classifier(model) or targets.size == len(targets):
         targets = column_or_1d(targets, warn=True)
     encoded, classes = encode_targets(prototype, targets)
-    by_class = class_weights(prototype, encoded.T)
+    by_class = weights_of_rows(prototype.class_weight, encoded.T)
     if np.min(by_class) < 0:
         return False
     kept, seeds = seeds_to_add(model)
@@ -102,11 +140,7 @@ def _drawer(model: Any, X: np.ndarray, sample_weight: Any) -> Callable:
         name = type(model).__name__
         message = f"When fitting {name} with sample_weight it is recommended to use bootstrap=True, got False."
         warn(message)
-    n_draws = _sklearn.count_draws(n_rows, model.max_samples, weights)
-    if not model.bootstrap and n_draws > n_rows:
-        raise ValueError(
-            f"Effective max_samples={n_draws} must be <= n_samples={n_rows} to be able to sample without replacement."
-        )
+    n_draws = _count_draws(model, n_rows, weights)
     n_chosen = model.max_features if isinstance(model.max_features, Integral) else int(model.max_features * n_features)
     if n_chosen > n_features:
         raise ValueError("max_features must be <= n_features")
@@ -136,7 +170,6 @@ class BaggingClassifier(CallbackSupportMixin, stock.BaggingClassifier):
     """scikit-learn's members, and a member's `class_weight` reaches the classes that it names."""
 
     @fit_context(prefer_skip_nested_validation=False)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         return _fit(self, X, y, sample_weight, fit_params)
 
@@ -147,6 +180,11 @@ class BaggingClassifier(CallbackSupportMixin, stock.BaggingClassifier):
     def predict_log_proba(self, X: Any, **params: Any) -> np.ndarray:
         shares = _mean(self, X, params)
         return stock_method(self, "predict_log_proba")(X, **params) if shares is None else np.log(shares)
+
+    @available_if(lambda model: _STOCK_DECISION.__get__(with_whole_members(model), type(model)))
+    def decision_function(self, X: Any, **params: Any) -> np.ndarray:
+        """Return the mean of the members' decision functions, leaving out any member whose bag missed a class."""
+        return _STOCK_DECISION.__get__(with_whole_members(self), type(self))(X, **params)
 
 
 @accelerates_class(stock.BaggingRegressor, _PARAMETERS)

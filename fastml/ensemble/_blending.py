@@ -38,8 +38,8 @@ class _Blending(NamedEnsemble):
         self.estimators, self.blender, self.holdout = estimators, blender, holdout
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    @fit_context(prefer_skip_nested_validation=False)
     @all_or_nothing
+    @fit_context(prefer_skip_nested_validation=False)
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the members on the rows that are kept, and then the blend on those that are held out."""
         named = [pair for pair in zip(*self._validate_estimators(), strict=True) if pair[1] != "drop"]

@@ -13,13 +13,13 @@ from sklearn.utils import check_random_state
 
 from fastml import _sklearn
 from fastml._backends import Trees
+from fastml._class_weights import weights_of_rows
 from fastml._progress import Progress
 from fastml._random import draw_counts
 from fastml._runtime.warning import warn
 from fastml._validation import check_sample_weight
-from fastml.ensemble._members import drop_members
 from fastml.tree._grove import Replay
-from fastml.tree._growing import SEED_LIMIT, Plan, Training, class_weights, encode_targets
+from fastml.tree._growing import SEED_LIMIT, Plan, Training, encode_targets
 from fastml.tree._inputs import checked_for_fit
 
 _LEAST_WEIGHT = np.finfo(np.float64).eps
@@ -77,10 +77,9 @@ def fit_trees(model: Any, prototype: Any, X: Any, y: Any, sample_weight: Any) ->
     rows, targets = checked_for_fit(model, X, y, y_numeric=not is_classifier(model))
     weights = check_sample_weight(sample_weight, rows, dtype=np.float64, ensure_non_negative=True)
     encoded, classes = encode_targets(prototype, targets)
-    by_class = class_weights(prototype, targets)
+    by_class = weights_of_rows(prototype.class_weight, targets)
     if np.min(by_class) < 0:
         return False
-    drop_members(model)
     if classes is not None:
         model.classes_, model.n_classes_ = classes[0], len(classes[0])
     model.estimator_, training = prototype, Training(rows, encoded, classes, prototype.splitter, model.n_estimators)

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn import ensemble as stock
 from sklearn.utils.validation import check_is_fitted
 
-from fastml._runtime.fallback import accelerates_class, stock_method
+from fastml._runtime.fallback import stock_method
+from fastml._runtime.registration import accelerates_class
 from fastml.ensemble._wrapping import fit_with, renumbered
 
 _VOTING = "estimators weights n_jobs verbose"
@@ -45,6 +46,9 @@ class VotingClassifier(stock.VotingClassifier):
 class VotingRegressor(stock.VotingRegressor):
     """As fast as its members."""
 
+    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+        return stock_method(self, "fit")(X, y, **fit_params)
+
 
 @accelerates_class(stock.StackingClassifier, f"{_STACKING} stack_method", has_gpu_kernels=False)
 class StackingClassifier(stock.StackingClassifier):
@@ -60,3 +64,5 @@ class StackingClassifier(stock.StackingClassifier):
 @accelerates_class(stock.StackingRegressor, _STACKING, has_gpu_kernels=False)
 class StackingRegressor(stock.StackingRegressor):
     """As fast as its members."""
+
+    fit = VotingRegressor.fit

@@ -1,13 +1,16 @@
 """Fit a forest: scikit-learn's checks and draws, and one encoding for all its trees."""
 
+import copy
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import check_classification_targets
 
 from fastml import _sklearn
+from fastml._class_weights import are_text, keyed_by_position, text_as_positions
 from fastml._random import draw_counts, draw_even_counts, seeded
 from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import limited_to
@@ -38,11 +41,11 @@ def fit(forest: Any, X: Any, y: Any, sample_weight: Any) -> Any:
             raise ValueError(
                 "warm_start is not supported with categorical features. The trees so far would misread the new codes."
             )
-        kept, seeds = seeds_to_add(forest)
         with limited_to(forest.n_jobs):
             rows, targets = encoded_for_fit(forest, X, y, mask, multi_output=True)
             encoded, classes, weights = _targets_and_weights(forest, rows, targets, sample_weight)
             if weights is None or not weights.min() < 0:
+                kept, seeds = seeds_to_add(forest)
                 counts = _sklearn.category_counts(forest)
                 training = Training(rows, encoded, classes, forest.estimator.splitter, len(seeds), counts)
                 return _grow(forest, training, weights, kept, seeds, X=X, y=y)
@@ -62,7 +65,7 @@ def _targets_and_weights(forest: Any, X: np.ndarray, y: np.ndarray, sample_weigh
     forest.n_outputs_ = y.shape[1]
     if not is_classifier(forest):
         return regression_targets(forest, y), None, weights
-    positions, by_class = _sklearn.encode_forest_classes(forest, y, weights)
+    positions, by_class = _encode_classes(forest, y, weights)
     classes = [np.arange(count, dtype=np.float64) for count in forest.n_classes_]
     if forest.n_outputs_ == 1:
         forest.classes_, forest.n_classes_ = forest.classes_[0], forest.n_classes_[0]
@@ -74,6 +77,17 @@ def _targets_and_weights(forest: Any, X: np.ndarray, y: np.ndarray, sample_weigh
     if by_class is not None:
         weights = by_class if weights is None else weights * by_class
     return np.ascontiguousarray(positions, np.int32).T, classes, weights
+
+
+def _encode_classes(forest: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, Any]:
+    """Set `classes_` and `n_classes_`, as lists. Return the labels' positions, and any weights from `class_weight`."""
+    if forest.class_weight is None or not are_text(y):
+        return _sklearn.encode_forest_classes(forest, y, weights)
+    check_classification_targets(y)
+    twin, (forest.classes_, positions) = copy.copy(forest), text_as_positions(y)
+    twin.class_weight = keyed_by_position(forest.class_weight, forest.classes_)
+    forest.n_classes_ = list(map(len, forest.classes_))
+    return _sklearn.encode_forest_classes(twin, positions, weights)
 
 
 def _grow(

@@ -8,8 +8,7 @@ from scipy.sparse import hstack
 from sklearn import ensemble as stock
 from sklearn.callback import CallbackSupportMixin
 
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class
+from fastml._runtime.registration import accelerates_class
 from fastml._runtime.threads import limited_to
 from fastml._sklearn import fit_context
 from fastml.ensemble import _forest_fitting
@@ -52,7 +51,6 @@ class RandomForestClassifier(CallbackSupportMixin, stock.RandomForestClassifier)
     """scikit-learn's forest, from the same draws."""
 
     @fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return _forest_fitting.fit(self, X, y, sample_weight)
 

@@ -1,7 +1,6 @@
 """What ensembles of trees share: making members, growing them side by side, and predicting with them all."""
 
 import contextlib
-import weakref
 from collections.abc import Callable, Generator
 from itertools import chain
 from operator import attrgetter
@@ -14,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
 from fastml._progress import Progress
-from fastml._refitting import let_go
+from fastml._runtime.derived import DerivedState
 from fastml._runtime.fallback import original_method
+from fastml._runtime.registration import reason_to_use_stock_code
 from fastml._runtime.threads import map_in_threads
 from fastml._runtime.warning import warn
 from fastml.ensemble._spreading import count_cluster_threads, grow_on_cluster
@@ -41,7 +41,7 @@ def can_share_encoding(model: Any, prototype: Any, X: Any) -> bool:
     if type(prototype) not in OWN_CLASS or is_classifier(prototype) != is_classifier(model):
         return False
     has_own_encoder = getattr(prototype, "categorical_features", None) is not None
-    return not has_own_encoder and reason_not_to_grow(prototype, X) is None
+    return not has_own_encoder and not (reason_to_use_stock_code(prototype) or reason_not_to_grow(prototype, X))
 
 
 def seeds_to_add(model: Any) -> tuple[list, np.ndarray]:
@@ -67,8 +67,7 @@ def grow_together(
     **data: Any,
 ) -> list[Plan]:
     """A tree for each seed. Callbacks are shown `state_of(plans so far)`."""
-    if not model.warm_start:
-        drop_members(model)
+    forget_grove(model)
     n_threads, done = count_cluster_threads(model.n_jobs), list[Plan]()
     batches = grow_on_cluster(training, plan, seeds, n_threads) if n_threads else _grow_here(training, plan, seeds)
     with Progress.of_fit(model, len(seeds), **data) as progress, contextlib.closing(batches) as finished:
@@ -80,7 +79,6 @@ def grow_together(
             if report(done):
                 break
         vars(model).update(state_of(done))
-    forget_grove(model)
     return done
 
 
@@ -105,30 +103,23 @@ class _Known(NamedTuple):
     structures: list
     sizes: list[int]
     features: list[bytes]
-    watch: weakref.ref  # forgets the grove when its model is gone
 
 
-_groves: dict[int, _Known] = {}  # by `id`, as a model need not be hashable
+_groves = DerivedState[_Known]()
 
 
 def forget_grove(model: Any) -> None:
     """Let go of the trees of an earlier fit."""
-    _groves.pop(id(model), None)
-
-
-def drop_members(model: Any) -> None:
-    """Before a refit, as they would double its memory."""
-    let_go(model, "estimators_")
-    forget_grove(model)
+    _groves.forget(model)
 
 
 def grove_of(model: Any) -> Grove | None:
     """`None` unless all are plain trees with no encoder of their own. It is made anew if the members have changed."""
     if not hasattr(model, "estimators_"):
         check_is_fitted(model, "estimators_")
-    key, members = id(model), list(model.estimators_)
+    members = list(model.estimators_)
     features = [np.asarray(own) for own in getattr(model, "estimators_features_", ())[: len(members)]]
-    known, feature_bytes = _groves.get(key), [own.tobytes() for own in features]
+    known, feature_bytes = _groves.get(model), [own.tobytes() for own in features]
     if known and known.members == members and known.features == feature_bytes:
         structures = list(map(_structure, members))
         if known.structures == structures and known.sizes == list(map(_size, structures)):
@@ -137,8 +128,7 @@ def grove_of(model: Any) -> Grove | None:
         return None
     grove = Grove(members, model.n_features_in_, features if len(features) else None)
     structures = list(map(_structure, members))
-    watch = weakref.ref(model, lambda _: _groves.pop(key, None))
-    _groves[key] = _Known(grove, members, structures, list(map(_size, structures)), feature_bytes, watch)
+    _groves.put(model, _Known(grove, members, structures, list(map(_size, structures)), feature_bytes))
     return grove
 
 

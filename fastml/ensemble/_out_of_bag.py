@@ -8,6 +8,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 
 from fastml._runtime.warning import warn
+from fastml._validation import check_array
+from fastml.ensemble._rare_classes import member_shares
 from fastml.tree._grove import MISMATCHED, Replay
 
 
@@ -23,13 +25,31 @@ def estimate(model: Any, X: np.ndarray, y: np.ndarray, bags: Iterable[np.ndarray
             raise ValueError(MISMATCHED)
         grove.walker(rows).add_to(totals, rows, is_out)
         counts += is_out
+    _store(model, totals.reshape(len(X), *value_shape), counts, y, unscored_share)
+
+
+def estimate_by_asking(model: Any, X: Any, y: Any) -> None:
+    """Make the estimates of a bagging classifier of any members, which need not know every class."""
+    X = check_array(X, accept_sparse=["csr", "csc"], dtype=None, ensure_all_finite=False)
+    totals, counts = np.zeros((X.shape[0], model.n_classes_)), np.zeros(X.shape[0], np.int64)
+    bags = zip(model.estimators_, model.estimators_samples_, model.estimators_features_, strict=True)
+    for member, drawn, features in bags:
+        if (is_out := np.bincount(drawn, minlength=len(counts)) == 0).any():
+            totals[is_out] += member_shares(member, X[is_out][:, features], model.n_classes_)
+            counts += is_out
+    _store(model, totals[:, None], counts, model.classes_.searchsorted(np.ravel(y))[None], np.nan)
+
+
+def _store(model: Any, totals: np.ndarray, counts: np.ndarray, y: np.ndarray, unscored_share: float) -> None:
+    """Set the estimates and their score, from the sums [row, output, class] of `counts` members' values."""
     if not counts.all():
-        members, estimates = ("estimators", "oob") if features else ("trees", "OOB")  # scikit-learn's two wordings
+        is_bagging = hasattr(model, "estimators_features_")
+        members, estimates = ("estimators", "oob") if is_bagging else ("trees", "OOB")  # scikit-learn's two wordings
         warn(
             f"Some inputs do not have OOB scores. This probably means too few {members} were used to compute any "
             f"reliable {estimates} estimates. They are left out of oob_score_.",
         )
-    means = (totals / np.maximum(counts, 1)[:, None]).reshape(len(X), *value_shape)
+    means = totals / np.maximum(counts, 1)[:, None, None]
     if is_classifier(model):
         means[counts == 0] = unscored_share
         model.oob_decision_function_ = means[:, 0] if len(y) == 1 else means.transpose(0, 2, 1)

@@ -3,6 +3,7 @@
 Wrappers number the classes from 0 before their members see them, so a member's weights must be renumbered too.
 """
 
+import contextlib
 import copy
 import functools
 import operator
@@ -12,25 +13,28 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 from fastml import _sklearn
+from fastml._class_weights import weights_of_classes
 from fastml._runtime.fallback import stock_method
 
 # These show their own members labels of 0 and 1, or do not fit them at all.
 _BLIND_TO_OUR_LABELS = OneVsRestClassifier, OneVsOneClassifier, OutputCodeClassifier, FrozenEstimator
 
 
-def fit_with(model: Any, substitutes: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-    """scikit-learn's `fit`, as if the model had these parameters. Its own never change."""
+def fit_with(model: Any, substitutes: dict[str, Any], *args: Any, stand_in: Any = None, **kwargs: Any) -> Any:
+    """Run scikit-learn's `fit` as if the model had these parameters. Its own never change.
+
+    If there is a `stand_in`, the loop fits `stand_in(member, n_classes)` in the place of each member.
+    """
     twin = copy.copy(model)
     vars(twin).update(substitutes)
     callbacks = _sklearn.take_callbacks(twin)  # or the twin's fit would end them
-    stock_method(twin, "fit")(*args, **kwargs)
+    with _sklearn.standing_in_for_members(twin, stand_in) if stand_in else contextlib.nullcontext():
+        stock_method(twin, "fit")(*args, **kwargs)
     fitted = vars(twin) | callbacks | {name: getattr(model, name) for name in substitutes}
-    vars(model).clear()
-    vars(model).update(fitted)
+    model.__dict__ = fitted
     return model
 
 
@@ -61,6 +65,6 @@ def renumbered(estimator: Any, y: Any) -> Any:
 
 def _by_position(weights: dict, classes: Any) -> dict:
     try:
-        return dict(enumerate(compute_class_weight(weights, classes=classes, y=classes).tolist()))
+        return dict(enumerate(weights_of_classes(weights, classes, np.arange(len(classes))).tolist()))
     except ValueError:
         return weights  # its keys are not these classes, so they can only be positions already

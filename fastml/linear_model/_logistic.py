@@ -8,13 +8,14 @@ import sklearn
 from scipy.sparse import issparse
 from sklearn import linear_model as stock
 from sklearn.callback import CallbackSupportMixin
-from sklearn.utils.class_weight import compute_class_weight
 
 from fastml import _sklearn
 from fastml._arrays import spread
+from fastml._class_weights import weights_of_classes
 from fastml._progress import Progress
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class, original_method, stock_method, unknown_extension
+from fastml._runtime.extensions import overrides
+from fastml._runtime.fallback import original_method, stock_method
+from fastml._runtime.registration import accelerates_class
 from fastml._runtime.threads import serial_blas
 from fastml._validation import (
     FLOATS,
@@ -25,10 +26,10 @@ from fastml._validation import (
     is_plain,
     refuse_oversize,
 )
+from fastml.linear_model._l1 import minimise_l1
 from fastml.linear_model._minimise import Outcome, minimise
 from fastml.linear_model._problem import Problem
 from fastml.linear_model._reporting import Reporter, warn_if_short
-from fastml.linear_model._screening import minimise_screened
 from fastml.linear_model._settings import penalty_of
 
 _PARAMETERS = """penalty alpha C l1_ratio dual tol fit_intercept intercept_scaling class_weight random_state solver
@@ -40,14 +41,13 @@ class LogisticRegression(stock.LogisticRegression):
     """The objective that `solver` stands for, minimised by Newton's method or L-BFGS, whichever suits the data."""
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         given, metadata = (X, y, sample_weight), _sklearn.callback_metadata(self, sample_weight, params)
-        if reason := _reason_to_fall_back(self, X):
+        if reason := _reason_to_fall_back(X):
             return original_method(self, "fit", reason)(*given, **params)
         X, y = checked_for_fit(self, spread(X), y, accept_sparse="csr", dtype=FLOATS, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
-        weights = _weights(self, X, y, classes, labels, sample_weight)
+        weights = _weights(self, X, classes, labels, sample_weight)
         if weights.min() < 0:
             return original_method(self, "fit", "some weights are negative")(*given, **params)
         penalty = penalty_of(self, X.shape)
@@ -69,9 +69,7 @@ class LogisticRegression(stock.LogisticRegression):
         return stock_method(self, "decision_function")(X) if scores is None else scores
 
     def predict(self, X: Any) -> np.ndarray:
-        scores = (
-            _plain_scores(self, X) if type(self).decision_function is LogisticRegression.decision_function else None
-        )
+        scores = None if overrides(self, "decision_function") else _plain_scores(self, X)
         if scores is None:
             return stock_method(self, "predict")(X)
         return np.take(self.classes_, scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(np.intp))
@@ -80,10 +78,10 @@ class LogisticRegression(stock.LogisticRegression):
         return CallbackSupportMixin.set_callbacks(self, *callbacks)  # under every solver, so with no warning
 
 
-def _reason_to_fall_back(model: Any, X: Any) -> str | None:
+def _reason_to_fall_back(X: Any) -> str | None:
     if sklearn.get_config()["array_api_dispatch"] and hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):
         return "the input is another library's array, under array_api_dispatch"
-    return unknown_extension(model)
+    return None
 
 
 def _check_classes(model: Any, classes: np.ndarray) -> None:
@@ -99,13 +97,11 @@ def _check_classes(model: Any, classes: np.ndarray) -> None:
         )
 
 
-def _weights(
-    model: Any, X: Any, y: np.ndarray, classes: np.ndarray, labels: np.ndarray, sample_weight: Any
-) -> np.ndarray:
-    weights = np.ones(len(y)) if sample_weight is None else check_sample_weight(sample_weight, X, dtype=np.float64)
+def _weights(model: Any, X: Any, classes: np.ndarray, labels: np.ndarray, sample_weight: Any) -> np.ndarray:
+    weights = np.ones(len(labels)) if sample_weight is None else check_sample_weight(sample_weight, X, dtype=np.float64)
     if model.class_weight is not None:
         with np.errstate(divide="ignore", invalid="ignore"):  # to balance a class of no weight
-            factors = compute_class_weight(model.class_weight, classes=classes, y=y, sample_weight=weights)
+            factors = weights_of_classes(model.class_weight, classes, labels, weights)
             weights = np.where(weights == 0, 0.0, weights * factors[labels])
         if not (np.isfinite(weights).all() and weights.any()):
             raise ValueError("class_weight must be finite, and leave some sample with a non-zero weight.")
@@ -118,10 +114,12 @@ def _solve(model: Any, problem: Problem, reporter: Reporter) -> Outcome:
     if model.warm_start and hasattr(model, "coef_") and model.solver != "liblinear":
         coef = model.coef_.toarray() if issparse(model.coef_) else model.coef_
         start = problem.warm_start(coef, model.intercept_ if model.fit_intercept else 0.0)
-    if start is None or (model.max_iter and not start.value < math.log(len(model.classes_))):  # the loss at zero
-        start = problem.cold_start()
-    method = minimise_screened if problem.is_worth_screening else minimise
-    return method(problem.objective, start, model.tol, model.max_iter, reporter)
+        if model.max_iter and not start.value < math.log(len(model.classes_)):  # the loss at zero
+            start = None
+    if problem.objective.l1 is not None:
+        return minimise_l1(problem, start, model.tol, model.max_iter, reporter)
+    start = start or problem.objective.at(problem.zeros())
+    return minimise(problem.objective, start, model.tol, model.max_iter, reporter)
 
 
 def _plain_scores(model: Any, X: Any) -> np.ndarray | None:

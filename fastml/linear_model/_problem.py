@@ -15,6 +15,8 @@ from fastml.linear_model._settings import Penalty
 
 _STRONGEST = 1e280  # penalty, which is as good as infinite
 _EXTREME = 1e100  # beyond it, or its inverse, squares are in danger
+_MOST_TERMS_FOR_FLOAT32 = 2048  # the sum of a score's terms' magnitudes, up to which it is rounded by about 1e-4
+_LARGEST_FLOAT32, _VALUES_PER_SLAB = float(np.finfo(np.float32).max), 1 << 17
 
 
 class Problem:
@@ -22,11 +24,12 @@ class Problem:
         self, X: Any, labels: np.ndarray, weights: np.ndarray, n_classes: int, penalty: Penalty, fit_intercept: bool
     ) -> None:
         self._n_features, self._n_scores = X.shape[1], n_classes if n_classes > 2 else 1
-        self._dtype = X.dtype if penalty.intercept_scaling is None else np.dtype(np.float64)  # as liblinear gives
+        self._may_be_float32 = X.dtype == np.float32 and penalty.intercept_scaling is None  # liblinear gives float64
         if not weights.all():
             X, labels, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
         X, self._columns = _without_empty_columns(X) if issparse(X) else (as_floats(X), slice(None))
-        X, self._units = _in_ordinary_units(X)
+        self._X, self._largest = X, largest_magnitude(X.data if issparse(X) else X)
+        X, self._units = _in_ordinary_units(X, self._largest)
         self._constant, total = fit_intercept * (penalty.intercept_scaling or 1.0), weights.sum()
         is_intercept_free = fit_intercept and penalty.intercept_scaling is None
         examples = _backends.logistic("dask" if isinstance(X, Spread) else "cpu").prepare(
@@ -39,12 +42,11 @@ class Problem:
         self.objective = Objective(
             examples, len(labels), l2, penalty.l1_share * strengths if penalty.l1_share else None
         )
-        # Taking columns out of CSR costs more than leaving them in.
-        self.is_worth_screening = penalty.l1_share > 0 and not issparse(X)
+        self.is_dense, self.is_local = not issparse(X), not isinstance(X, Spread)
 
-    def cold_start(self) -> Point:
-        """At zero, where curvature is greatest. From the classes' shares, steps would overshoot for the rare ones."""
-        return self.objective.at(np.zeros((len(self._units) + 1, self._n_scores)))
+    def zeros(self) -> np.ndarray:
+        """Return the cold start. From the classes' shares, steps would overshoot for the rare ones."""
+        return np.zeros((len(self._units) + 1, self._n_scores))
 
     def warm_start(self, coef: np.ndarray, intercept: np.ndarray | float) -> Point:
         if np.shape(coef) != (self._n_scores, self._n_features):
@@ -63,15 +65,27 @@ class Problem:
         return self.objective.at(parameters)
 
     def attributes(self, point: Point) -> dict[str, np.ndarray]:
-        coef = np.zeros((self._n_scores, self._n_features), self._dtype)
-        coef[:, self._columns] = point.parameters[:-1].T / self._units
+        """Return `coef_` and `intercept_`, as float32 if the rows are and that can hold the fit."""
+        slopes, centre = point.parameters[:-1].T / self._units, self.objective.examples.centre * self._units
+        is_narrow = self._may_be_float32 and self._fits_float32(abs(slopes).T, abs(centre))
+        coef = np.zeros((self._n_scores, self._n_features), np.float32 if is_narrow else np.float64)
+        coef[:, self._columns] = slopes
         # From the slopes as they were rounded, or an offset would magnify that.
-        intercept = self._constant * point.parameters[-1] - coef[:, self._columns] @ (
-            self.objective.examples.centre * self._units
-        )
+        intercept = self._constant * point.parameters[-1] - coef[:, self._columns] @ centre
         if self._n_scores > 1:
             intercept -= intercept.mean()
-        return {"coef_": coef, "intercept_": intercept.astype(self._dtype)}
+        return {"coef_": coef, "intercept_": intercept.astype(coef.dtype)}
+
+    def _fits_float32(self, sizes: np.ndarray, centre: np.ndarray) -> bool:
+        """Return whether float32 keeps every row's scores. A score is rounded at the size of its terms."""
+        if not (sizes.max(initial=0) < _LARGEST_FLOAT32 and (centre @ sizes).max() <= _MOST_TERMS_FOR_FLOAT32):
+            return False
+        if self._largest * sizes.sum(axis=0).max() <= _MOST_TERMS_FOR_FLOAT32:
+            return True
+        X, sizes = self._X, sizes.astype(np.float32)
+        height = X.shape[0] if issparse(X) else _VALUES_PER_SLAB // X.shape[1] + 1
+        slabs = (X[first : first + height] for first in range(0, X.shape[0], height))
+        return all((abs(slab) @ sizes).max() <= _MOST_TERMS_FOR_FLOAT32 for slab in slabs)
 
 
 def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | slice]:
@@ -86,8 +100,8 @@ def _without_empty_columns(X: Any) -> tuple[Any, np.ndarray | slice]:
     return csr_array((X.data, places[X.indices], X.indptr), (X.shape[0], len(columns))), columns
 
 
-def _in_ordinary_units(X: Any) -> tuple[Any, np.ndarray]:
-    if 1 / _EXTREME < (largest_magnitude(X.data if issparse(X) else X) or 1) < _EXTREME:
+def _in_ordinary_units(X: Any, magnitude: float) -> tuple[Any, np.ndarray]:
+    if 1 / _EXTREME < (magnitude or 1) < _EXTREME:
         return X, np.ones(X.shape[1])
     largest = abs(X).max(axis=0).toarray().ravel() if issparse(X) else column_magnitudes(X)
     units = np.ldexp(1.0, np.frexp(largest)[1].clip(-1000, 1000))

@@ -15,22 +15,31 @@ class Penalty(NamedTuple):
 
 def penalty_of(model: Any, shape: tuple[int, int]) -> Penalty:
     strength, l1_share = _since_alpha(model, shape) if hasattr(model, "alpha") else _before_alpha(model)
-    scaling = 1.0 if model.intercept_scaling == "deprecated" else float(model.intercept_scaling)
+    setting = _setting(model, "intercept_scaling")
+    scaling = 1.0 if setting == "deprecated" else float(setting)
     return Penalty(strength, l1_share, scaling if model.solver == "liblinear" else None)
 
 
+def _setting(model: Any, name: str) -> Any:
+    """Return a deprecated parameter, which is as if unset once scikit-learn has removed it."""
+    return getattr(model, name, "deprecated")
+
+
 def _since_alpha(model: Any, shape: tuple[int, int]) -> tuple[float, float]:
-    """scikit-learn 1.10."""
+    """scikit-learn 1.10 and later."""
     strength = model.alpha
-    if model.C != "deprecated":
+    if _setting(model, "C") != "deprecated":
         if model.alpha != 1:
             raise ValueError("You must set either 'alpha' or the deprecated 'C', but not both.")
         _deprecate("'C' was deprecated in version 1.10 and will be removed in 1.14. Use alpha=1/C instead.")
         strength = 1 / model.C
-    if model.intercept_scaling != "deprecated":
+    if _setting(model, "intercept_scaling") != "deprecated":
         _deprecate("The parameter 'intercept_scaling' was deprecated in version 1.10 and will be removed in 1.12.")
     l1_share = model.l1_ratio if strength else 0
-    model.solver_ = _sklearn.check_solver(model.solver, l1_share, shape[1], shape[0], model.dual)[0]
+    chosen = _sklearn.check_solver(
+        solver=model.solver, l1_ratio=l1_share, n_samples=shape[0], n_features=shape[1], dual=_setting(model, "dual")
+    )
+    model.solver_ = chosen if isinstance(chosen, str) else chosen[0]  # with `dual`, while there is one
     if model.solver == "liblinear" and not strength:
         raise ValueError("Using alpha=0 (C=np.inf) is not supported for the liblinear solver.")
     return strength, l1_share
@@ -49,7 +58,7 @@ def _before_alpha(model: Any) -> tuple[float, float]:
         _deprecate(
             "'penalty' was deprecated in version 1.8 and will be removed in 1.10. Use 'l1_ratio' or 'C' instead."
         )
-    _sklearn.check_solver(model.solver, kind, model.dual)
+    _sklearn.check_solver(solver=model.solver, penalty=kind, dual=getattr(model, "dual", False))
     if kind != "elasticnet" and 0 < (ratio or 0) < 1:
         _warn(f"l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={kind})")
     if ratio != {"l2": 0, "l1": 1}.get(model.penalty, ratio):

@@ -9,8 +9,9 @@ from sklearn.metrics import pairwise as stock
 from fastml._arrays import largest_magnitude
 from fastml._distances import Search, device_for_search, distance_matrix
 from fastml._geometry import EUCLIDEAN, SQUARED_EUCLIDEAN, Metric, find_metric, unknown_metric
-from fastml._runtime.fallback import accelerates_function, original_function
+from fastml._runtime.fallback import original_function
 from fastml._runtime.mirror import mirror
+from fastml._runtime.registration import accelerates_function
 from fastml._runtime.threads import limited_to
 from fastml._sklearn import validates_like
 from fastml._validation import (

@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import neighbors as stock
 
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class
+from fastml._runtime.registration import accelerates_class
 from fastml._sklearn import fit_context
 from fastml.neighbors import _fitting, _queries, _voting
 
@@ -18,7 +17,6 @@ class NearestNeighbors(stock.NearestNeighbors):
     """Exact neighbours in order of (distance, row), whatever `algorithm` and `leaf_size` say."""
 
     @fit_context(prefer_skip_nested_validation=False)
-    @all_or_nothing
     def fit(self, X: Any, y: Any = None) -> Self:
         return _fitting.fit(self, X, y)
 
@@ -36,7 +34,6 @@ class KNeighborsClassifier(stock.KNeighborsClassifier):
     """A vote of the exact neighbours. A tie in distance goes to the lower row."""
 
     @fit_context(prefer_skip_nested_validation=False)
-    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         return _fitting.fit(self, X, y)
 
@@ -56,7 +53,6 @@ class KNeighborsRegressor(stock.KNeighborsRegressor):
     """A mean over the exact neighbours. A tie in distance goes to the lower row."""
 
     @fit_context(prefer_skip_nested_validation=False)
-    @all_or_nothing
     def fit(self, X: Any, y: Any) -> Self:
         return _fitting.fit(self, X, y)
 

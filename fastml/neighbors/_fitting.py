@@ -1,7 +1,7 @@
 """What `fit` leaves on a neighbours model: scikit-learn's own state, and a search derived from it."""
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
@@ -9,10 +9,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.neighbors import BallTree, KDTree
 
 from fastml import _sklearn
-from fastml._arrays import Resident, as_floats
+from fastml._arrays import Resident, as_floats, copied
 from fastml._distances import Search, device_for_search
 from fastml._geometry import find_metric, unknown_metric
-from fastml._runtime.fallback import original_method, unknown_extension
+from fastml._runtime.derived import DerivedState
+from fastml._runtime.fallback import original_method
 from fastml._runtime.threads import limited_to
 from fastml._runtime.warning import warn
 from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_classes, is_sparse
@@ -20,37 +21,34 @@ from fastml._validation import COLUMN_VECTOR, SPARSE, checked_for_fit, encode_cl
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-class _Derived:
-    """Holds searches, by device, for as long as the model's rows are these. Pickles and deep copies leave it out."""
+class _Searches(NamedTuple):
+    """A model's searches, by device, and the rows that they hold for."""
 
-    def __init__(self, rows: Any) -> None:
-        self.rows, self.searches = rows, dict[str, Search]()
+    rows: Any
+    by_device: dict[str, Search]
 
-    def __reduce__(self) -> tuple:
-        return copy.copy, (None,)
+
+_searches = DerivedState[_Searches]()
 
 
 def fit(model: Any, X: Any, y: Any) -> Any:
-    if earlier := getattr(model, "_derived", None):
-        earlier.searches.clear()  # they can be built again, and would double the memory meanwhile
-    model._derived = None
+    _searches.forget(model)  # they can be built again, and would double the memory meanwhile
     name, parameters = _effective_metric(model)
-    if isinstance(getattr(X, "_derived", None), _Derived) and (X.effective_metric_, X.effective_metric_params_) == (
-        name,
-        parameters,
-    ):
+    if _searches.get(X) and (X.effective_metric_, X.effective_metric_params_) == (name, parameters):
         X = _sklearn.fitted_rows(X)  # another such model
-    if reason := unknown_extension(model) or _reason_to_fall_back(y if is_sparse(y) else X, name, parameters):
-        return original_method(model, "fit", reason)(X, y)
+    if reason := _reason_to_fall_back(y if is_sparse(y) else X, name, parameters):
+        # scikit-learn's fit keeps the very arrays that it is given.
+        own = (copy.deepcopy(each) if hasattr(each, "__array__") else each for each in (X, y))
+        return original_method(model, "fit", reason)(*own)
     if is_classifier(model) or is_regressor(model):
         X, y = checked_for_fit(model, X, y, multi_output=True)
-        _sklearn.store_fitted_targets(model, _encode_classes(model, y) if is_classifier(model) else y)
+        _sklearn.store_fitted_targets(model, _encode_classes(model, y) if is_classifier(model) else y.copy())
     else:
         X = checked_for_fit(model, X)
     _sklearn.check_algorithm_and_metric(model)
     _check_power(model.algorithm, parameters.get("p", 1))
-    # As in scikit-learn, the model owns a copy of any rows that are not in C order, such as a data frame's.
-    _sklearn.store_fitted_rows(model, X if isinstance(X, Resident) or X.flags.c_contiguous else as_floats(X))
+    # The model owns its rows, so that no later edit of the user's array can reach it.
+    _sklearn.store_fitted_rows(model, copied(X) if isinstance(X, Resident) or X.flags.c_contiguous else as_floats(X))
     model.effective_metric_, model.effective_metric_params_, model.n_samples_fit_ = name, parameters, len(X)
     search_of(model, None)
     return model
@@ -63,22 +61,20 @@ def reason_to_fall_back(model: Any, queries: Any) -> str | None:
     if not hasattr(model, "n_features_in_"):
         return "it was fitted on a tree or an estimator"
     rows = _sklearn.fitted_rows(model)
-    return unknown_extension(model) or _reason_to_fall_back(
-        rows, model.effective_metric_, model.effective_metric_params_
-    )
+    return _reason_to_fall_back(rows, model.effective_metric_, model.effective_metric_params_)
 
 
 def search_of(model: Any, queries: Any) -> Search:
-    rows, derived = _sklearn.fitted_rows(model), getattr(model, "_derived", None)
+    rows, derived = _sklearn.fitted_rows(model), _searches.get(model)
     if derived is None or derived.rows is not rows:
-        derived = model._derived = _Derived(rows)
+        derived = _searches.put(model, _Searches(rows, {}))
     rows = rows if isinstance(rows, Resident) else np.asarray(rows)
     device = device_for_search(rows, rows if queries is None else queries)
-    if (search := derived.searches.get(device)) is None:
+    if (search := derived.by_device.get(device)) is None:
         metric = find_metric(model.effective_metric_, model.effective_metric_params_)
         assert metric is not None
         with limited_to(model.n_jobs):
-            search = derived.searches[device] = Search(rows, metric, device)
+            search = derived.by_device[device] = Search(rows, metric, device)
     return search
 
 

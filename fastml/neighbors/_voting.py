@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._runtime.extensions import overrides
 from fastml._sklearn import fitted_targets, neighbor_weights
 from fastml.neighbors._queries import digest_neighbors
 
@@ -22,7 +23,7 @@ def _predict_outputs(model: Any, X: Any, combine: Combine) -> list[np.ndarray]:
         weights = None if weights is None else np.broadcast_to(np.asarray(weights, np.float64), rows.shape)
         return [combine(column[rows], weights, i) for i, column in enumerate(targets.reshape(len(targets), -1).T)]
 
-    if callable(model.weights):  # it may rely on seeing every query at once
+    if callable(model.weights) or overrides(model, "kneighbors"):  # either may rely on seeing every query at once
         return digest(*model.kneighbors(X))
     return digest_neighbors(model, X, None, digest)
 

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import svm as stock
 from sklearn.callback import CallbackSupportMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _sklearn
 from fastml._arrays import as_dtype
+from fastml._class_weights import weights_of_classes
 from fastml._progress import Progress
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class, original_method, unknown_extension
+from fastml._runtime.fallback import original_method
+from fastml._runtime.registration import accelerates_class, reason_to_use_stock_code
 from fastml._runtime.warning import warn
-from fastml._validation import SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
+from fastml._validation import NUMBERS, SPARSE, checked_for_fit, checked_queries, encode_classes, is_sparse
 from fastml.svm._deciding import decide, one_against_rest, winners
 from fastml.svm._fitting import fit_machine
 from fastml.svm._kernels import normals
@@ -29,7 +29,7 @@ _STOCK_COEF = stock.SVC.coef_
 
 def _coef(model: Any) -> np.ndarray:
     """The weights of the features, under a linear kernel."""
-    if model.kernel != "linear" or _sklearn.was_fitted_on_sparse(model):
+    if model.kernel != "linear" or _sklearn.was_fitted_on_sparse(model) or reason_to_use_stock_code(model):
         return _STOCK_COEF.fget(model)
     weights = normals(model.support_vectors_, model.dual_coef_, model.n_support_)
     weights.flags.writeable = False
@@ -45,22 +45,19 @@ class SVC(stock.SVC, CallbackSupportMixin):
     coef_ = property(_coef)
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        wants_chances = self.probability not in (False, "deprecated")
-        if reason := "probability=True is deprecated" if wants_chances else _exotic(self, X):
+        probability = getattr(self, "probability", "deprecated")  # scikit-learn 1.11 removes it
+        if reason := "probability=True is deprecated" if probability not in (False, "deprecated") else _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
         was_sparse, (X, y) = is_sparse(X), checked_for_fit(self, _filled(X), y, dtype=np.float64, order="C")
         (classes,), (labels,) = encode_classes(y[:, None])
         self.class_weight_ = (
-            compute_class_weight(self.class_weight, classes=classes, y=y)
-            if self.class_weight
-            else np.ones(len(classes))
+            weights_of_classes(self.class_weight, classes, labels) if self.class_weight else np.ones(len(classes))
         )
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
         self.classes_ = classes
-        if self.probability != "deprecated":
+        if probability != "deprecated":
             message = (
                 "The `probability` parameter was deprecated in 1.9 and will be removed in version 1.11. "
                 "Use `CalibratedClassifierCV(SVC(), ensemble=False)` instead of `SVC(probability=True)`"
@@ -78,7 +75,7 @@ class SVC(stock.SVC, CallbackSupportMixin):
     def decision_function(self, X: Any) -> np.ndarray:
         if reason := _exotic_query(self, X):
             return original_method(self, "decision_function", reason)(X)
-        X, n_classes = checked_queries(self, _filled(X)), len(self.classes_)
+        X, n_classes = _checked_queries(self, X), len(self.classes_)
         if n_classes == 2:
             return decide(self, X, lambda values: -values[0])
         by_class = self.decision_function_shape == "ovr"
@@ -92,7 +89,7 @@ class SVC(stock.SVC, CallbackSupportMixin):
         if self.break_ties and len(self.classes_) > 2:
             return self.classes_.take(self.decision_function(X).argmax(axis=1))
         return self.classes_.take(
-            decide(self, checked_queries(self, _filled(X)), partial(winners, n_classes=len(self.classes_)))
+            decide(self, _checked_queries(self, X), partial(winners, n_classes=len(self.classes_)))
         )
 
 
@@ -103,7 +100,6 @@ class SVR(stock.SVR, CallbackSupportMixin):
     coef_ = property(_coef)
 
     @_sklearn.fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if reason := _exotic(self, X):
             return original_method(self, "fit", reason)(X, y, sample_weight)
@@ -119,13 +115,13 @@ class SVR(stock.SVR, CallbackSupportMixin):
     def predict(self, X: Any) -> np.ndarray:
         if reason := _exotic_query(self, X):
             return original_method(self, "predict", reason)(X)
-        return decide(self, checked_queries(self, _filled(X)), lambda values: values[0])
+        return decide(self, _checked_queries(self, X), lambda values: values[0])
 
 
 def _exotic(model: Any, X: Any) -> str | None:
     if callable(model.kernel):
         return "the kernel is a callable"
-    return SPARSE if is_sparse(X) and not is_worth_filling(model, X) else unknown_extension(model)
+    return SPARSE if is_sparse(X) and not is_worth_filling(model, X) else None
 
 
 def _exotic_query(model: Any, X: Any) -> str | None:
@@ -138,6 +134,10 @@ def _exotic_query(model: Any, X: Any) -> str | None:
 
 def _filled(X: Any) -> Any:
     return X.toarray() if issparse(X) else X
+
+
+def _checked_queries(model: Any, X: Any) -> np.ndarray:
+    return checked_queries(model, _filled(X), NUMBERS)
 
 
 def _checked_problem(

@@ -8,6 +8,7 @@ from fastml.tree._estimators import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from fastml.tree._full_precision import FullPrecisionTree
 
 __all__ = [
     "C45Classifier",
@@ -15,6 +16,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
+    "FullPrecisionTree",
 ]
 
 

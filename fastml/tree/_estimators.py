@@ -10,22 +10,42 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from fastml import _backends, _sklearn
-from fastml._refitting import all_or_nothing
-from fastml._runtime.fallback import accelerates_class, original_method
+from fastml._runtime.fallback import STOCK_CLASS, original_method
+from fastml._runtime.registration import accelerates_class, reason_to_use_stock_code
 from fastml._sklearn import fit_context
 from fastml.tree import _grove, _growing
+from fastml.tree._full_precision import FullPrecisionTree, nodes_of
 
 GROWTH_PARAMETERS = """criterion max_depth min_samples_split min_samples_leaf min_weight_fraction_leaf max_features
     max_leaf_nodes min_impurity_decrease ccp_alpha monotonic_cst categorical_features class_weight random_state"""
 _PARAMETERS = f"{GROWTH_PARAMETERS} splitter"
 
 
+class _Migrating:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a pickle. In format version 1, a tree with full-precision columns has scikit-learn's `Tree`."""
+        is_precise = state.get("_precise_features") is not None
+        if is_precise and not isinstance(state["tree_"], FullPrecisionTree) and not _may_be_boosting_stage(state):
+            state = state | {"tree_": FullPrecisionTree(state["tree_"])}
+        super().__setstate__(state)  # type: ignore[misc]
+
+
+def _may_be_boosting_stage(state: dict[str, Any]) -> bool:
+    """Return whether gradient boosting may have fitted this stored tree, and so needs its `Tree` to stay one.
+
+    Such a tree shares a generator, and saw only float32. So it had a full-precision column only where values lay
+    within 1e-7 of one another, which float32 allows only near zero.
+    """
+    thresholds = state["tree_"].threshold[np.isin(state["tree_"].feature, state["_precise_features"])]
+    is_regressor = "classes_" not in state
+    return is_regressor and isinstance(state["random_state"], np.random.RandomState) and abs(thresholds).min() < 2
+
+
 @accelerates_class(stock.DecisionTreeClassifier, _PARAMETERS)
-class DecisionTreeClassifier(stock.DecisionTreeClassifier, CallbackSupportMixin):
+class DecisionTreeClassifier(_Migrating, stock.DecisionTreeClassifier, CallbackSupportMixin):
     """scikit-learn's tree, node for node unless weights are fractional."""
 
     @fit_context(prefer_skip_nested_validation=True)
-    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         return _growing.fit(self, X, y, sample_weight, check_input)
 
@@ -57,19 +77,20 @@ class DecisionTreeClassifier(stock.DecisionTreeClassifier, CallbackSupportMixin)
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight=sample_weight)
-        alphas, impurities = _backends.trees("cpu").pruning_path(_sklearn.arrays_of(whole.tree_)[0])
+        alphas, impurities = _backends.trees("cpu").pruning_path(_sklearn.arrays_of(nodes_of(whole.tree_))[0])
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the total fall in impurity."""
         check_is_fitted(self)
-        _grove.checked_parents(self.tree_)
+        if not reason_to_use_stock_code(self):
+            _grove.checked_parents(self.tree_)
         return self.tree_.compute_feature_importances()
 
 
 @accelerates_class(stock.DecisionTreeRegressor, _PARAMETERS)
-class DecisionTreeRegressor(stock.DecisionTreeRegressor, CallbackSupportMixin):
+class DecisionTreeRegressor(_Migrating, stock.DecisionTreeRegressor, CallbackSupportMixin):
     """scikit-learn's tree, whatever the unit or offset of the target."""
 
     fit = DecisionTreeClassifier.fit
@@ -95,4 +116,4 @@ class ExtraTreeRegressor(stock.ExtraTreeRegressor, DecisionTreeRegressor):
 
 _OURS = DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 # For each *plain* tree, which is a class of either library and no subclass, fastml's own.
-OWN_CLASS: dict[type, type] = {plain: ours for ours in _OURS for plain in (ours, ours.__bases__[0])}
+OWN_CLASS: dict[type, type] = {plain: ours for ours in _OURS for plain in (ours, STOCK_CLASS[ours])}

@@ -12,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from fastml import _backends, _sklearn
 from fastml._arrays import Matrix, Resident, as_dtype, transformed, unwrapped
 from fastml._backends import DamagedTreeError, Walker
+from fastml._runtime.registration import reason_to_use_stock_code
 from fastml._validation import SPARSE, is_sparse
 from fastml.tree._categories import encoded_queries, is_categorical
+from fastml.tree._full_precision import nodes_of
 from fastml.tree._inputs import checked_queries
 
 _MOST_DENSIFIED = 1 << 20
@@ -29,7 +31,7 @@ class Grove:
 
     def __init__(self, trees: Sequence[Any], n_features: int, features: Sequence[np.ndarray] | None = None) -> None:
         every_column, self._precise = np.arange(n_features), dict[int, int]()
-        nodes, values = zip(*(_sklearn.arrays_of(tree.tree_) for tree in trees), strict=True)
+        nodes, values = zip(*(_sklearn.arrays_of(nodes_of(tree.tree_)) for tree in trees), strict=True)
         columns = [every_column] * len(trees) if features is None else [every_column[own] for own in features]
         for number, tree in enumerate(trees):
             if not len(nodes[number]) or not len(columns[number]):
@@ -125,7 +127,7 @@ def checked_parents(structure: Any) -> np.ndarray:
     """Each node's parent. Call this before scikit-learn reads a `Tree`, as it would follow a wild pointer."""
     if structure.node_count < 1:
         raise DamagedTreeError
-    return _backends.trees("cpu").parents(_sklearn.arrays_of(structure)[0], structure.n_features)
+    return _backends.trees("cpu").parents(_sklearn.arrays_of(nodes_of(structure))[0], structure.n_features)
 
 
 def decision_path(structure: Any, leaves: np.ndarray) -> Any:
@@ -138,8 +140,9 @@ def partial_dependence(trees: Sequence[Any], grid: Any, features: Any) -> np.nda
     """scikit-learn's recursion reads the grid as float32, so precise features are given to it as ranks."""
     features, total = np.asarray(features, np.intp), np.zeros(len(grid))
     for tree in trees:
-        structure, points, precise = tree.tree_, np.array(grid, np.float64), precise_features(tree)
-        checked_parents(structure)
+        structure, points, precise = nodes_of(tree.tree_), np.array(grid, np.float64), precise_features(tree)
+        if not reason_to_use_stock_code(tree):
+            checked_parents(structure)
         if precise is not None:
             structure = copy.deepcopy(structure)
             for column in np.flatnonzero(np.isin(features, precise)):

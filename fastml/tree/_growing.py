@@ -9,17 +9,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
-from sklearn.utils.class_weight import compute_sample_weight
 
 from fastml import _backends, _sklearn
 from fastml._arrays import Matrix
 from fastml._backends import Grower, GrownTree, Order, Rules
+from fastml._class_weights import weights_of_rows
 from fastml._progress import Progress
 from fastml._random import seeded
 from fastml._runtime.devices import device_for
 from fastml._runtime.fallback import original_method
 from fastml._validation import check_sample_weight, encode_classes
 from fastml.tree._categories import encoded_for_fit, refuse_unsupported
+from fastml.tree._full_precision import FullPrecisionTree
 from fastml.tree._growers import Growers
 from fastml.tree._inputs import NEGATIVE_WEIGHTS, reason_not_to_grow, regression_targets
 
@@ -109,8 +110,11 @@ class Training:
             tree.n_classes_ = self._n_classes[0] if is_single else self._n_classes.copy()
         precise = np.flatnonzero(is_precise)
         used = np.intersect1d(precise, grown.nodes["feature"]) if len(precise) else precise
-        tree._precise_features = used if len(used) else None
         _sklearn.store_tree(tree, self._n_classes, grown, self._category_counts)
+        if len(used):
+            tree._precise_features, tree.tree_ = used, FullPrecisionTree(tree.tree_)
+        else:
+            vars(tree).pop("_precise_features", None)
 
 
 def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any:
@@ -121,16 +125,16 @@ def fit(tree: Any, X: Any, y: Any, sample_weight: Any, check_input: bool) -> Any
         encoded, classes = encode_targets(tree, targets)
         if len(targets) != len(rows):
             raise ValueError(f"Number of labels={len(targets)} does not match number of samples={len(rows)}")
-        weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * class_weights(tree, targets)
+        weights = check_sample_weight(sample_weight, rows, dtype=np.float64) * weights_of_rows(
+            tree.class_weight, targets
+        )
         if not weights.min() < 0:
             training = Training(rows, encoded, classes, tree.splitter, 1, _sklearn.category_counts(tree))
             with Progress.of_fit(tree, None, X=X, y=y) as progress:
                 training.encode().growers.expect(1)
                 training.grow([Plan(tree, weights)], partial(progress.tick, "nodes"))
             return tree
-    original = original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)
-    tree._precise_features = None
-    return original(X, y, sample_weight, check_input)
+    return original_method(tree, "fit", reason or NEGATIVE_WEIGHTS)(X, y, sample_weight, check_input)
 
 
 def encode_targets(tree: Any, y: np.ndarray) -> tuple[np.ndarray, list[np.ndarray] | None]:
@@ -140,11 +144,6 @@ def encode_targets(tree: Any, y: np.ndarray) -> tuple[np.ndarray, list[np.ndarra
         return regression_targets(tree, columns), None
     classes, positions = encode_classes(columns)
     return np.stack(positions, axis=1, dtype=np.int32).T, classes
-
-
-def class_weights(tree: Any, y: np.ndarray) -> np.ndarray | float:
-    """For each row."""
-    return 1.0 if tree.class_weight is None else compute_sample_weight(tree.class_weight, y)
 
 
 def _rules_of(tree: Any, n_features: int, weights: np.ndarray, weights_are_copies: bool) -> Rules:

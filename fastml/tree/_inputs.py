@@ -6,12 +6,18 @@ import numpy as np
 from sklearn.utils import get_tags
 
 from fastml._arrays import Resident, largest_magnitude
-from fastml._runtime.fallback import unknown_extension
-from fastml._validation import SPARSE, are_plain_targets, check_array, is_sparse, refuse_oversize, validate_data
+from fastml._validation import (
+    NUMBERS,
+    SPARSE,
+    are_plain_targets,
+    check_array,
+    is_sparse,
+    refuse_oversize,
+    validate_data,
+)
 
 NEGATIVE_WEIGHTS = "some weights are negative"
 
-_KEPT = [np.dtype(code) for code in "dfe?bhilqBHILQ"]  # any other dtype becomes the first
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _CRITERIA = "gini", "entropy", "log_loss", "squared_error", "poisson"
 
@@ -22,15 +28,13 @@ def reason_not_to_grow(model: Any, X: Any) -> str | None:
         return SPARSE
     if model.criterion not in _CRITERIA:
         return f"the criterion {model.criterion!r} has no kernel"
-    if model.monotonic_cst is not None:
-        return "there are monotonic constraints"
-    return unknown_extension(model)
+    return None if model.monotonic_cst is None else "there are monotonic constraints"
 
 
 def checked_for_fit(model: Any, X: Any, y: Any, *, separately: bool = False, **options: Any) -> Any:
     """`X` as contiguous floats, and `y` as an array. `options` say what `validate_data` allows of `y`."""
     refuse_oversize(X)
-    of_X = {"dtype": _KEPT, "ensure_all_finite": False}
+    of_X = {"dtype": NUMBERS, "ensure_all_finite": False}
     if _is_matrix(X) and are_plain_targets(y, len(X)):
         vars(model).pop("feature_names_in_", None)
         model.n_features_in_ = X.shape[1]
@@ -49,7 +53,7 @@ def checked_queries(model: Any, X: Any, check_names: bool = True) -> np.ndarray:
     refuse_oversize(X)
     is_named = check_names and hasattr(model, "feature_names_in_")
     if is_named or not _is_matrix(X) or X.shape[1] != model.n_features_in_:
-        X = validate_data(model, X, reset=False, dtype=_KEPT, ensure_all_finite=False)
+        X = validate_data(model, X, reset=False, dtype=NUMBERS, ensure_all_finite=False)
     _check_range(model, X)
     return X
 
@@ -69,7 +73,7 @@ def regression_targets(model: Any, y: np.ndarray) -> np.ndarray:
 
 
 def _is_matrix(X: Any) -> bool:
-    return type(X) in (np.ndarray, Resident) and X.ndim == 2 and X.size > 0 and X.dtype in _KEPT
+    return type(X) in (np.ndarray, Resident) and X.ndim == 2 and X.size > 0 and X.dtype in NUMBERS
 
 
 def _check_range(model: Any, X: np.ndarray) -> float:

@@ -71,8 +71,8 @@ class C45Classifier(CallbackSupportMixin, ClassifierMixin, BaseEstimator):
         self.min_samples_leaf, self.max_depth = min_samples_leaf, max_depth
         self.categorical_features = categorical_features
 
-    @fit_context(prefer_skip_nested_validation=True)
     @all_or_nothing
+    @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune the tree. A weight counts as that many copies of its row, once their mean is at least 1."""
         self.__dict__.pop("nodes_", None)
