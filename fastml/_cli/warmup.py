@@ -94,6 +94,8 @@ def _regress(X: np.ndarray) -> None:
         examples = logistic.prepare(rows, np.arange(len(X)) % 2, np.ones(len(X)), n_scores, 1.0, may_centre=False)
         examples.evaluate(np.zeros((X.shape[1] + 1, n_scores)))
         examples.grams(np.array([[0, 1]]), 9, np.ones((1, 1)))
+        if n_scores == 1:
+            logistic.proximal_newton(examples, *np.zeros((3, X.shape[1] + 1))).step()
     logistic.merge(np.zeros((1, passes.FEWEST_VALUES, 1)), 1, 1)
     logistic.lasso(np.eye(1), np.ones(1), np.ones(1), np.ones(1))
 

@@ -7,7 +7,7 @@ takes several. The more work a fit has needed, the more it may spend on the Hess
 import math
 from collections import deque
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -50,13 +50,28 @@ class Watcher:
         return False
 
 
-def minimise(objective: Objective, point: Point, tol: float, max_iter: int, watcher: Watcher) -> Outcome:
+class Descent(Protocol):
+    """A way to step towards the optimum."""
+
+    @property
+    def point(self) -> Point: ...
+
+    def plan_iteration(self, is_slow: bool) -> int:
+        """Return how many steps the next iteration may take."""
+
+    def step(self) -> tuple[bool, float]:
+        """Return whether the point has moved, and by what share the objective was expected to fall."""
+
+
+def minimise(
+    objective: Objective, point: Point, tol: float, max_iter: int, watcher: Watcher, descent: Descent | None = None
+) -> Outcome:
     """Until a step promises less than `tol`² of the objective, a test that no offset or unit of a feature moves.
 
     As in scikit-learn, the gradient must also fall below `tol`, if rounding allows. This sees past a row whose huge
     values swamp the Hessian. `point` is the last that the objective was evaluated at.
     """
-    descent, promise, is_slow = _Descent(objective, point), math.inf, False
+    descent, promise, is_slow = descent or _Descent(objective, point), math.inf, False
     iteration, ending = 0, Ending.OUT_OF_ITERATIONS
     while iteration < max_iter and ending == Ending.OUT_OF_ITERATIONS:
         watcher.begin(descent.point)
@@ -109,7 +124,6 @@ class _Descent:
             self._inverse = build(self._objective, self.point, n_rows)
 
     def step(self) -> tuple[bool, float]:
-        """Return whether the point has moved, and by what share the objective was expected to fall."""
         if self._was_cut_short and self.point.value != self._value_at_plan:
             self._renew()
         before, signs = self.point, None

@@ -36,7 +36,7 @@ class Objective(NamedTuple):
     def steepness(self, point: Point) -> float:
         """The largest entry of the least subgradient."""
         if self.l1 is None:
-            return abs(point.gradient).max()
+            return float(abs(point.gradient).max())
         return (abs(point.gradient + self.l1 * np.sign(point.parameters)) - self.l1 * (point.parameters == 0)).max()
 
     def slope(self, point: Point, step: np.ndarray, signs: np.ndarray | None = None) -> float:

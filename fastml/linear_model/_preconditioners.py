@@ -17,7 +17,7 @@ _RIDGE = 1e-12  # relative to the diagonal: it makes collinear features solvable
 _LEAST_RIDGE = 1e-16  # under an L2 penalty, which does that already
 _FEWEST_ROWS_PER_FEATURE = 4
 _MOST_FEATURES, _MOST_VALUES = 3000, 1 << 25  # in one factor, and in all
-_MOST_FOR_LASSO = 1500  # parameters, so that Ctrl-C is seen between its rounds
+MOST_FOR_LASSO = 1500  # parameters, so that Ctrl-C is seen between its rounds
 _LAPACK_COST, _VALUE_COST = 3, 60  # of a multiply-add, and of handling a matrix's entry, relative to a tile's
 _ONLY_PAIR = np.array([[0, 1]])
 CALL_COST = 3e6  # of the Python code round each pass
@@ -33,7 +33,7 @@ def best_plan(objective: Objective, n_scores: int, budget: float, sample_budget:
     """The fullest preconditioner that the budget allows."""
     size, examples = len(objective.l2), objective.examples
     n_rows = int(max(_FEWEST_ROWS_PER_FEATURE * size, sample_budget / (n_scores * examples.row_cost)))
-    longest_side = _MOST_FEATURES if objective.l1 is None else _MOST_FOR_LASSO
+    longest_side = _MOST_FEATURES if objective.l1 is None else MOST_FOR_LASSO
     options = [(whole, max(1, n_scores * (n_scores - 1) // 2), n_scores * size, 1)]
     if n_scores > 1 and objective.l1 is None:
         options.append((by_class, n_scores, size, n_scores))

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from fastml._backends import REST
+from fastml._cpu.logistic.columns import as_columns
 from fastml._cpu.logistic.curvature import Curvatures, Sampling, sum_grams
 from fastml._cpu.logistic.lasso import lasso
 from fastml._cpu.logistic.layout import SPARSE_ENTRY_COST, dense_layout, sparse_layout, tiled_width
-from fastml._cpu.logistic.loss import ROWS_PER_BLOCK, link_for, merge, sweep
+from fastml._cpu.logistic.loss import ROWS_PER_BLOCK, Sigmoid, link_for, merge, sweep
+from fastml._cpu.logistic.proximal_newton import ProximalNewton
 from fastml._cpu.logistic.rows import Dense, Rows
 from fastml._cpu.passes import typical_row
 from fastml._cpu.target import LANES_64
 from fastml._cpu.tiles import aligned_empty
 from fastml._runtime.tasks import count_chunks, round_up
 
-__all__ = ["lasso", "prepare"]
+__all__ = ["lasso", "prepare", "proximal_newton"]
 
 _ROW_COST, _COST_PER_CHUNK = 200, 1 << 21
 _MOST_CHUNKS, _MOST_GRAM_CHUNKS = 128, 32
@@ -115,6 +117,11 @@ class Examples:
         self._sweep(self._layout.rows._replace(is_squared=True), self._curvatures, inverses)
         classes_per_pair = 1 if self._n_scores == 1 or pairs[0, 1] == REST else 2
         return n_rows / classes_per_pair / np.maximum((diagonals * inverses).sum(axis=0), 1), self._curvatures.scores
+
+
+def proximal_newton(examples: Examples, l1: np.ndarray, l2: np.ndarray, coefs: np.ndarray) -> ProximalNewton:
+    assert isinstance(examples._link, Sigmoid)
+    return ProximalNewton(as_columns(examples._layout.rows), examples._link, l1, l2, coefs)
 
 
 def _power_of_two(*limits: float) -> int:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastml._cpu.cholesky import factorise, pin, solve, subtract_multiple
-from fastml._runtime.compiler import helper
+from fastml._runtime.compiler import helper, inlined
 from fastml._runtime.tasks import Task
 
 _MOST_ROUNDS, _SWEEPS_PER_ROUND = 12, 10
@@ -40,12 +40,16 @@ def _improve(
     gains[1] = _sweep(hessian, penalties, point, slopes)
 
 
+@inlined
+def soft_threshold(value: float, threshold: float) -> float:
+    return math.copysign(abs(value) - threshold, value) if abs(value) > threshold else 0.0
+
+
 @helper
 def _sweep(hessian: np.ndarray, penalties: np.ndarray, point: np.ndarray, slopes: np.ndarray) -> float:
     gain = 0.0
     for j in range(len(point)):
-        pull = hessian[j, j] * point[j] - slopes[j]
-        best = math.copysign(abs(pull) - penalties[j], pull) / hessian[j, j] if abs(pull) > penalties[j] else 0.0
+        best = soft_threshold(hessian[j, j] * point[j] - slopes[j], penalties[j]) / hessian[j, j]
         if best != point[j]:
             gain += hessian[j, j] * (best - point[j]) ** 2
             subtract_multiple(slopes, point[j] - best, hessian[j])

@@ -14,7 +14,7 @@ from fastml._cpu.target import LANES_64, ROW_REGISTERS, ROWS
 from fastml._cpu.tiles import frozen
 from fastml._runtime.tasks import round_up
 
-_DENSE_ENTRY_COST, SPARSE_ENTRY_COST = 20, 40
+DENSE_ENTRY_COST, SPARSE_ENTRY_COST = 20, 40
 _FAR = 100  # from the origin, for its spread
 
 
@@ -35,8 +35,8 @@ def tiled_width(size: int) -> int:
 
 def dense_layout(X: np.ndarray, n_scores: int, constant: float, centre: np.ndarray) -> Layout:
     size = X.shape[1] + 1
-    entry_cost = _DENSE_ENTRY_COST + (2 * round_up(n_scores, 16) if n_scores > 1 else 0)
-    row_cost, width = size * (size / 2 + _DENSE_ENTRY_COST), tiled_width(size)
+    entry_cost = DENSE_ENTRY_COST + (2 * round_up(n_scores, 16) if n_scores > 1 else 0)
+    row_cost, width = size * (size / 2 + DENSE_ENTRY_COST), tiled_width(size)
     shape = (width, round_up(n_scores, LANES_64)) if n_scores > 1 else (width,)
     return Layout(Dense(frozen(X), centre, constant), centre, X.size, entry_cost, row_cost, width, shape)
 

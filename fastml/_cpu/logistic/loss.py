@@ -25,7 +25,7 @@ from fastml._runtime.compiler import method
 from fastml._runtime.tasks import Task, count_chunks, round_up
 
 ROWS_PER_BLOCK = 48  # whole tiles, whole vectors, and whole fours
-_to_errors = method("to_errors")
+to_errors = method("to_errors")
 
 
 class Sigmoid(NamedTuple):
@@ -111,7 +111,7 @@ def sweep(
     for first in range(start, stop, len(scores)):
         count = min(len(scores), stop - first)
         find_scores(rows, first, count, block, parameters, scores)
-        loss += _to_errors(link, first, count, scores)
+        loss += to_errors(link, first, count, scores)
         add_gradient(rows, first, count, block, scores, gradient)
     losses[chunk] = loss
 
