@@ -1,6 +1,26 @@
-"""Seeded detection data, full of ties, crowds, empty images and empty categories."""
+"""Seeded detection data, full of ties, crowds, empty images and empty categories, and pycocotools' figures for it."""
+
+import copy
 
 import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+
+def indexed(dataset):
+    coco = COCO()
+    coco.dataset = copy.deepcopy(dataset)
+    coco.createIndex()
+    return coco
+
+
+def pycocotools(truth, found, max_dets=(1, 10, 100)):
+    dataset = indexed(truth)
+    results = indexed(found) if isinstance(found, dict) else dataset.loadRes(copy.deepcopy(found))
+    evaluation = COCOeval(dataset, results, "bbox")
+    evaluation.params.maxDets = list(max_dets)
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    return evaluation
 
 
 def scene(seed, n_images=12, name=int):

@@ -1,6 +1,7 @@
 """JSON as people save it, the faults in it, and the command that reads it."""
 
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -35,6 +36,7 @@ SAVES = PLAIN_SAVES | {
     "NaN in an extra key": lambda data: json.dumps(with_extras(data, {"loss": np.nan})).encode(),
     "escaped keys": lambda data: json.dumps(data).replace("iscrowd", "iscro\\u0077d").encode(),
     "crowds as booleans": lambda data: json.dumps(data).replace('d": 1}', 'd": true}').encode(),
+    "quoted numbers": lambda data: re.sub(r'(\d+\.\d+|(?<="iscrowd": )\d)', r'"\1"', json.dumps(data)).encode(),
     "ids as floats": lambda data: json.dumps(data).replace(', "bbox"', '.0, "bbox"').encode(),
 }
 
@@ -92,13 +94,23 @@ FAULTS = {
     'found.json: detections[3] has "image_id": 999, which is not among': {"found": changed(image_id=999)},
     'detections[3] has "score": nan': {"found": changed(score=np.nan)},
     'detections[3] has no "score"': {"found": changed(score=None)},
-    """detections[3] has a "score" of '0.9'""": {"found": changed(score="0.9")},
+    """detections[3] has a "score" of '0,9'""": {"found": changed(score="0,9")},
     'detections[3] has a "bbox" of [1, 2, 3], which is not four': {"found": changed(bbox=[1, 2, 3])},
     'detections[3] has a "bbox" of [1, 2, 3, None]': {"found": changed(bbox=[1, 2, 3, None])},
-    "detections[3] has a box of negative size": {"found": changed(bbox=[1, 2, -3, 4])},
+    'detections[3] has no "category_id"': {"found": changed(category_id=None)},
+    'detections[3] has a "category_id" of [7]': {"found": changed(category_id=[7])},
+    'detections[3] has no "bbox"': {"found": changed(bbox=None)},
+    'detections[0] needs "segmentation" as a run-length': {
+        "found": changed(bbox=None, segmentation=[[0, 0, 9, 9]])[3:]
+    },
+    'with "counts" that fill': {"found": changed(bbox=None, segmentation={"size": [9, 9], "counts": "12"})[3:]},
+    'detections[0] needs "keypoints"': {"found": changed(bbox=None, keypoints=[])[3:]},
+    "detections[4] has a box that is not finite": {"found": changed(category_id=99) + changed(bbox=[np.nan] * 4)[3:]},
     "detections[3] has a box that is not finite": {"found": changed(bbox=[1, 2, np.inf, 4])},
-    'detections[3] has a "image_id" of 1.5': {"found": changed(image_id=1.5)},
-    "ids must be all numbers or all strings": {"found": changed(image_id="7")},
+    'detections[3] has "image_id": 1.5, which is not among': {"found": changed(image_id=1.5)},
+    """detections[3] has "category_id": '7', but the truth's""": {"found": changed(category_id="7")},
+    """images[1] has a "id" of '7'""": {"truth": TRUTH | {"images": [{"id": 0}, {"id": "7"}]}},
+    'categories[0] has no "id", or it is null': {"truth": TRUTH | {"categories": [{"id": None}]}},
     "the truth's are of another type": {"found": changed(image_id="7")[3:]},
     "detections[0] must be a record": {"found": [[1, 2]]},
     "found.json is cut short": {"found": json.dumps(FOUND).encode()[:-30]},

@@ -1,17 +1,14 @@
 """COCO's figures are pycocotools', and VOC's are the naive reference's."""
 
-import copy
 import json
 import pickle
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from fastml.metrics import box_iou, coco_evaluate, voc_evaluate
-from tests.metrics.scenes import scene
+from tests.metrics.scenes import pycocotools, scene
 from tests.reference import overlap, voc_ap
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -21,16 +18,6 @@ IDS = {
     "above 2**53": lambda key: int(key) + 2**59,
     "strings": str,
 }
-
-
-def pycocotools(truth, found, max_dets=(1, 10, 100)):
-    dataset = COCO()
-    dataset.dataset = copy.deepcopy(truth)
-    dataset.createIndex()
-    evaluation = COCOeval(dataset, dataset.loadRes(copy.deepcopy(found)), "bbox")
-    evaluation.params.maxDets = list(max_dets)
-    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
-    return evaluation
 
 
 @pytest.mark.parametrize("name", IDS.values(), ids=IDS)
@@ -155,7 +142,7 @@ def test_voc_refuses_fractions_of_an_image():
         (BOX, BOX, {}, r'detections\[1\] must be a dictionary with "scores"'),
         (BOX | {"labels": [1, 2]}, HIT, {}, r'truth\[1\] has 1 boxes, but its "labels"'),
         (BOX | {"boxes": [[0, 0, 9]]}, HIT, {}, r'truth\[1\]\["boxes"\] must have four numbers'),
-        (BOX, HIT | {"boxes": [[9, 9, 0, 0]]}, {}, r"detections\[1\], at box 0, has a box of negative size"),
+        (BOX | {"boxes": [[9, 9, 0, 0]]}, HIT, {}, r"truth\[1\], at box 0, has a box of negative size"),
         (BOX, HIT | {"scores": [np.nan]}, {}, r'detections\[1\], at box 0, has "score": nan'),
         (BOX, HIT | {"labels": ["cat"]}, {}, "all whole numbers or all strings"),
         ({"boxes": [[0, 0, 9, 9]] * 2, "labels": [1, "a"]}, HIT, {}, "all whole numbers or all strings"),
@@ -212,3 +199,9 @@ def test_losing_every_annotation_is_not_silent():
 def test_pycocotools_objects_are_data_in_memory():
     expected = pycocotools(*scene(0))
     np.testing.assert_allclose(coco_evaluate(expected.cocoGt, expected.cocoDt).stats, expected.stats, atol=1e-12)
+
+
+def test_an_inverted_detection_among_arrays_is_a_miss():
+    found = {"boxes": [[9, 9, 0, 0], [0, 0, 9, 9]], "labels": [1, 1], "scores": [0.9, 0.5]}
+    for evaluate in coco_evaluate, voc_evaluate:
+        assert evaluate([BOX], [found], box_format="xyxy").mean_ap == pytest.approx(0.5)

@@ -31,6 +31,7 @@ class Detections(NamedTuple):
     order: np.ndarray  # by image, then from the best score down
     classes: np.ndarray
     boxes: np.ndarray
+    areas: np.ndarray  # which decide the sizes that a miss counts against
 
 
 class Verdict(NamedTuple):
@@ -48,6 +49,7 @@ class CocoRules(NamedTuple):
     def judge(
         self,
         box: np.ndarray,
+        area: float,
         truths: Truths,
         start: int,
         stop: int,
@@ -74,7 +76,7 @@ class CocoRules(NamedTuple):
                     taken[best] |= 1 << case
                     found, hits = found | 1 << case, hits | best_merit[0] << case
             every_case = (1 << len(self.thresholds)) - 1 << first
-            ignored |= (found if least <= box[2] * box[3] <= most else every_case) & ~hits
+            ignored |= (found if least <= area <= most else every_case) & ~hits
         return Verdict(hits, ignored)
 
 
@@ -88,6 +90,7 @@ class VocRules(NamedTuple):
     def judge(
         self,
         box: np.ndarray,
+        area: float,
         truths: Truths,
         start: int,
         stop: int,
@@ -163,7 +166,7 @@ def _match(
             results[d, 2], entry[2] = entry[2], entry[2] + 1
             if results[d, 2] < rules.limit:
                 results[d, 0], results[d, 1] = _judge(
-                    rules, detections.boxes[d], truths, entry[0], entry[1], taken, near, overlaps
+                    rules, detections.boxes[d], detections.areas[d], truths, entry[0], entry[1], taken, near, overlaps
                 )
 
 

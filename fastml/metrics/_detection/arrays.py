@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastml.metrics._detection.boxes import as_boxes, as_xywh
+from fastml.metrics._detection.boxes import as_boxes, as_xywh, checked
 from fastml.metrics._detection.records import Annotated, Records, as_ids
 
 _TRUTH = {"labels": None, "area": np.nan, "iscrowd": 0, "difficult": 0}  # with defaults
@@ -23,6 +23,7 @@ def read_arrays(truth: Sequence, detections: Any, box_format: str | None) -> tup
     if not isinstance(detections, Sequence) or isinstance(detections, str) or len(detections) != len(truth):
         raise ValueError(f"truth lists {len(truth)} images, so detections must be a list of as many.")
     annotations = _records(truth, _TRUTH, "truth", box_format)
+    checked(annotations.columns["bbox"], annotations.name_of)
     found = _records(detections, _DETECTIONS, "detections", box_format)
     labels = {label for records in (annotations, found) for label in np.unique(records.columns["category_id"]).tolist()}
     if as_ids(list(labels)) is None:

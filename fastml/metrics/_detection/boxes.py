@@ -44,10 +44,17 @@ def as_xywh(boxes: np.ndarray, box_format: Any) -> np.ndarray:
     return boxes
 
 
-def checked(boxes: np.ndarray, name_of: Callable[[int], str]) -> np.ndarray:
+def finite(boxes: np.ndarray, name_of: Callable[[int], str]) -> np.ndarray:
+    """Return the boxes, or raise an error that names the first that is not finite."""
     if not (-_LARGEST < boxes.min(initial=0) <= boxes.max(initial=0) < _LARGEST):
         row = int((abs(boxes) < _LARGEST).all(axis=1).argmin())
         raise ValueError(f"{name_of(row)} has a box that is not finite: {boxes[row].tolist()}.")
+    return boxes
+
+
+def checked(boxes: np.ndarray, name_of: Callable[[int], str]) -> np.ndarray:
+    """Return the boxes if they are finite and none has a negative size, which is the sign of a wrong `box_format`."""
+    finite(boxes, name_of)
     if min(boxes[:, 2].min(initial=0), boxes[:, 3].min(initial=0)) < 0:
         row = int((boxes[:, 2:] < 0).any(axis=1).argmax())
         raise ValueError(

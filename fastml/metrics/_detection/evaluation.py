@@ -26,7 +26,8 @@ def coco_evaluate(
     """COCO's twelve figures for boxes, as pycocotools gives them.
 
     `truth` and `detections` are paths to COCO's JSON, or the same data in memory, or lists with a dictionary of arrays
-    for each image, which need a `box_format`. `max_dets` are three limits on the detections of each image and class.
+    for each image, which need a `box_format`. `detections` may also be pycocotools' array of seven columns.
+    `max_dets` are three limits on the detections of each image and class.
     """
     if np.shape(max_dets) != (3,) or not all(
         isinstance(limit, Integral) and 0 < limit < _NO_LIMIT for limit in max_dets

@@ -1,22 +1,39 @@
 """COCO's records, from a file or from memory, as checked columns. Each error names the record at fault."""
 
+import math
 import os
 import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastml.metrics._detection.files import ANNOTATION, DETECTION, IMAGE, Columns, read_json
+from fastml.metrics._detection.masks import has_box, measure_keypoints, measure_mask
 
 _DEFAULTS = {"area": np.nan, "iscrowd": 0, "difficult": 0}
 _IDS = "id", "image_id", "category_id"
-_WANTED = dict.fromkeys(_IDS, "a whole number or a string") | {"bbox": "four numbers"}
+_MISSING = object()
+_IN_PLACE_OF_A_BOX = {
+    "segmentation": (measure_mask, 'a run-length encoded mask, with "counts" that fill its "size"'),
+    "keypoints": (measure_keypoints, "a list of x, y and visibility for each point"),
+}
 
 
 class Records(NamedTuple):
     columns: Mapping[str, np.ndarray]
     name_of: Callable[[int], str]
+    faults: Mapping[int, str] = {}  # by row: errors that matter only if the record is scored
+
+    def scored(self, is_scored: np.ndarray) -> "Records":
+        """Return these rows alone, or raise the error of the first of them that has one."""
+        if rows := [row for row in self.faults if is_scored[row]]:
+            raise ValueError(f"{self.name_of(min(rows))} {self.faults[min(rows)]}.")
+        if is_scored.all():
+            return self
+        kept = np.flatnonzero(is_scored)
+        return Records({key: each[kept] for key, each in self.columns.items()}, lambda row: self.name_of(kept[row]))
 
 
 class Annotated(NamedTuple):
@@ -29,7 +46,8 @@ def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def read_truth(source: Any) -> Annotated:
+def read_truth(source: Any, is_voc: bool) -> Annotated:
+    """Return the images, categories and annotations of a dataset. Only VOC reads `difficult`."""
     data, where = (read_json(source, is_truth=True), os.fspath(source)) if is_path(source) else (source, "truth")
     if not isinstance(data, Mapping):
         raise ValueError(
@@ -44,16 +62,53 @@ def read_truth(source: Any) -> Annotated:
         key: str(key if category.get("name") is None else category["name"])
         for key, category in zip(ids, data["categories"], strict=True)
     }
-    return Annotated(images.columns["id"], names, _records(data["annotations"], ANNOTATION[0], f"{where}: annotations"))
+    keys = [key for key in ANNOTATION[0] if is_voc or key != "difficult"]
+    return Annotated(images.columns["id"], names, _records(data["annotations"], keys, f"{where}: annotations"))
 
 
-def read_detections(source: Any) -> Records:
+def read_detections(source: Any) -> tuple[Records, bool]:
+    """Return the detections, and whether they came as a dataset's annotations.
+
+    As in pycocotools, a dataset's keep their `area`. In a list of results the first record says whether all are boxes,
+    masks or keypoints, and an area is that of the box or the mask, whatever the record says.
+    """
     data, where = (read_json(source, is_truth=False), f"{os.fspath(source)}: ") if is_path(source) else (source, "")
+    where, keys = f"{where}detections", list(DETECTION[0])
+    if isinstance(data, np.ndarray):
+        return _from_rows(data, where), False
     is_dataset = isinstance(data, Mapping) and "annotations" in data
-    return _records(data["annotations"] if is_dataset else data, DETECTION[0], f"{where}detections")
+    records = data["annotations"] if is_dataset else data
+    first = records[0] if isinstance(records, Sequence) and records and isinstance(records[0], Mapping) else {}
+    if not has_box(first) and (kind := next((key for key in _IN_PLACE_OF_A_BOX if key in first), None)):
+        return _records(_measured(records, kind, where), [*keys, "area"], where), is_dataset
+    return _records(records, [*keys, "area"] if is_dataset else keys, where), is_dataset
 
 
-def _records(records: Any, fields: Mapping[str, Any], where: str) -> Records:
+def _measured(records: Sequence, kind: str, where: str) -> list:
+    """Return the records with the box and area of their masks or keypoints."""
+    (measure, wanted), measured = _IN_PLACE_OF_A_BOX[kind], []
+    for row, record in enumerate(records):
+        try:
+            measured.append(measure(record))
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise ValueError(f'{where}[{row}] needs "{kind}" as {wanted}, since {where}[0] has no "bbox".') from None
+    return measured
+
+
+def _from_rows(rows: np.ndarray, where: str) -> Records:
+    """Return the detections in an array of seven columns. Its ids are cut to whole numbers, as in pycocotools."""
+    numbers = _as_numbers(rows if rows.size else np.empty((0, 7)), (7,))
+    if numbers is None:
+        raise ValueError(
+            f"An array of {where} needs seven numbers in each row: image_id, x, y, width, height, score and "
+            f"category_id. This is {rows.dtype} of shape {rows.shape}."
+        )
+    ids = rows if rows.size and rows.dtype.kind in "iu" else np.trunc(numbers)  # float64 would round a long id
+    columns = {"image_id": as_keys(ids[:, 0].tolist()), "category_id": as_keys(ids[:, 6].tolist())}
+    return Records(columns | {"bbox": numbers[:, 1:5], "score": numbers[:, 5]}, lambda row: f"{where}[{row}]")
+
+
+def _records(records: Any, keys: Iterable[str], where: str) -> Records:
     def name_of(row: int) -> str:
         return f"{where}[{row}]"
 
@@ -64,39 +119,77 @@ def _records(records: Any, fields: Mapping[str, Any], where: str) -> Records:
     for row, record in enumerate(records):
         if type(record) is not dict and not isinstance(record, Mapping):
             raise ValueError(f"{name_of(row)} must be a record with keys, not {reprlib.repr(record)}.")
-    return Records({key: _column([record.get(key) for record in records], key, name_of) for key in fields}, name_of)
+    columns, faults = {}, dict[int, str]()
+    for key in keys:
+        if key in _IDS:
+            columns[key] = _id_column([record.get(key, _MISSING) for record in records], key, name_of)
+        else:
+            columns[key] = _number_column([record.get(key) for record in records], key, faults)
+    return Records(columns, name_of, faults)
 
 
-def _column(values: list, key: str, name_of: Callable[[int], str]) -> np.ndarray:
+def _id_column(values: list, key: str, name_of: Callable[[int], str]) -> np.ndarray:
+    """Return the ids. Those that are listed must have an order, while those that refer to them may be null too."""
+    if (ids := as_ids(values)) is not None:
+        return ids
+    ids = as_keys(values)
+    for row, value in enumerate(ids):
+        if value is _MISSING:
+            raise ValueError(f'{name_of(row)} has no "{key}".')
+        if key == "id" and isinstance(value, str) != isinstance(ids[0], str):
+            raise ValueError(f"{name_of(row)} {_fault(key, value, 'of the same type as the first')}.")
+        is_null = value is None or (isinstance(value, Real) and math.isnan(value))
+        if key == "id" if is_null else not isinstance(value, str | Real):
+            raise ValueError(f"{name_of(row)} {_fault(key, value, 'a number or a string')}.")
+    return ids
+
+
+def _number_column(values: list, key: str, faults: dict[int, str]) -> np.ndarray:
+    """Return the values as floats. One that is no number stays 0, and its row goes into `faults`."""
     if key in _DEFAULTS:
         values = [_DEFAULTS[key] if value is None else value for value in values]
-    column = _as_array(values, key)
-    if column is not None:
+    shape, wanted = ((4,), "four numbers") if key == "bbox" else ((), "a number")
+    if (column := _as_numbers(values, shape)) is not None:
         return column
+    column = np.zeros((len(values), *shape))
     for row, value in enumerate(values):
-        if value is None:
-            raise ValueError(f'{name_of(row)} has no "{key}", or it is null.')
-        if _as_array([value], key) is None:
-            raise ValueError(
-                f'{name_of(row)} has a "{key}" of {reprlib.repr(value)}, which is not {_WANTED.get(key, "a number")}.'
-            )
-    row = [isinstance(value, str) == isinstance(values[0], str) for value in values].index(False)
-    raise ValueError(
-        f'{name_of(row)} has a "{key}" of {reprlib.repr(values[row])}: ids must be all numbers or all strings.'
-    )
+        if (numbers := _as_numbers([value], shape)) is None:
+            faults.setdefault(row, _fault(key, value, wanted))
+        else:
+            column[row] = numbers[0]
+    return column
 
 
-def _as_array(values: list, key: str) -> np.ndarray | None:
-    if key in _IDS:
-        return as_ids(values)
-    shape = (len(values), 4) if key == "bbox" else (len(values),)
+def _fault(key: str, value: Any, wanted: str) -> str:
+    if value is None:
+        return f'has no "{key}", or it is null'
+    return f'has a "{key}" of {reprlib.repr(value)}, which is not {wanted}'
+
+
+def _as_numbers(values: list | np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    """Return values of this shape as floats, or `None` if some value is not numbers, quoted or not.
+
+    float32 stays so, because pycocotools then rounds a box's area to it.
+    """
     try:
-        array = np.array(values) if values else np.empty(shape)
-        if array.dtype == object and all(type(value) in (int, float) for value in array.flat):
-            array = array.astype(np.float64)  # some integer is beyond int64
+        array = np.asarray(values)
+        if array.shape != (len(values), *shape) or array.dtype.kind not in "biufUO":
+            return None
+        if array.dtype == object and any(value is None for value in array.flat):
+            return None
+        if array.dtype.kind == "U":  # NumPy has turned the numbers among them into text, too
+            return np.array(values, np.float64)
+        return array.astype(np.float32 if array.dtype == np.float32 else np.float64)
     except (ValueError, TypeError, OverflowError):
         return None
-    return array.astype(np.float64) if array.shape == shape and array.dtype.kind in "biuf" else None
+
+
+def as_keys(values: list) -> np.ndarray:
+    """Return `as_ids` of the values, or if they are of mixed kinds, each as an object."""
+    if (ids := as_ids(values)) is not None:
+        return ids
+    alone = (value if (one := as_ids([value])) is None else one.item() for value in values)
+    return np.fromiter(alone, object, len(values))
 
 
 def as_ids(values: list) -> np.ndarray | None:
