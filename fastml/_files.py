@@ -1,28 +1,54 @@
 """Write a file so that it appears whole or not at all."""
 
 import os
+import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 
 @contextmanager
 def replacing(path: str | os.PathLike, suffix: str = ".tmp") -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` if all goes well."""
+    """Yield a draft to write, which takes the place of `path` if all goes well.
+
+    The draft of an existing file is private until it takes that file's permissions. A new file follows the umask.
+    """
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid4().hex}{suffix}")
     try:
-        draft.touch()
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+        mode = stat.S_IMODE(draft.stat().st_mode)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        with suppress(PermissionError):  # some file systems, such as FAT, fix every file's mode
+            if target.exists():
+                _copy_permissions(target, draft)
+            else:
+                draft.chmod(mode)  # safetensors puts a private file in the draft's place
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def _copy_permissions(source: Path, draft: Path) -> None:
+    """Give the draft the source's group, owner, mode and access list, as far as this user may."""
+    old, new = source.stat(), draft.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        with suppress(OSError):  # only a member may set the group, and only root the owner
+            os.chown(draft, -1, old.st_gid)
+            os.chown(draft, old.st_uid, -1)
+    if draft.stat().st_gid == old.st_gid:
+        shutil.copystat(source, draft)
+        os.utime(draft)
+    else:  # the group has other members now, so it and the world get only what both had
+        shared = old.st_mode >> 3 & old.st_mode & stat.S_IRWXO
+        draft.chmod(old.st_mode & stat.S_IRWXU | shared << 3 | shared)
 
 
 def require_writable(path: str | os.PathLike) -> None:

@@ -19,14 +19,12 @@ _FORMAT = 1
 def write(path: str | os.PathLike, description: dict[str, Any], tensors: Tensors) -> None:
     text = json.dumps(description | {"format": _FORMAT}, default=np.generic.item)
     with replacing(path) as draft:
-        mode = draft.stat().st_mode  # safetensors would make it private
         try:
             save_file(
                 {name: each.detach().cpu().contiguous() for name, each in tensors.items()}, draft, {"fastml": text}
             )
         except SafetensorError as error:
             raise OSError(errno.EIO, str(error)) from None
-        draft.chmod(mode)
 
 
 def read(path: str | os.PathLike, prefix: str = "") -> tuple[dict[str, Any], Tensors]:
