@@ -1,5 +1,6 @@
 """What plots and printed results share."""
 
+import sys
 from typing import Any
 
 
@@ -17,3 +18,9 @@ def axes(ax: Any) -> Any:
 def printable(text: object) -> str:
     """The user's text must neither steer a terminal nor break a line."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def for_stdout(text: str) -> str:
+    """Return the text with an escape for each character that standard output cannot encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

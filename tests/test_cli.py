@@ -1,5 +1,8 @@
+import ast
+import io
 import itertools
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +12,7 @@ from scipy.sparse import csr_array
 import fastml.metrics
 import fastml.stats
 from fastml import _sklearn, ensemble, linear_model, svm, tree
-from fastml._cli import cases, compare, main
+from fastml._cli import _COMMANDS, cases, compare, main
 from fastml._cpu.target import TARGET
 from fastml._runtime.cache import KernelCache
 from fastml.cluster import KMeans
@@ -46,6 +49,37 @@ def test_an_unknown_command_lists_the_known_ones(capsys):
     with pytest.raises(SystemExit):
         main(["race"])
     assert "compare" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["", *_COMMANDS])
+def test_help_is_ascii(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(f"{command} --help".split())
+    assert capsys.readouterr().out.isascii()
+
+
+def test_the_librarys_own_text_is_ascii_and_so_prints_on_any_code_page():
+    found = []
+    for path in Path(fastml.__file__).parent.rglob("*.py"):
+        if path.parent.name != "_cli":  # a command's output is escaped
+            nodes = list(ast.walk(ast.parse(path.read_bytes())))
+            docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+            found += [node.value for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+    assert [text for text in found if isinstance(text, str) and not text.isascii()] == []
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("cp1252", r"é\u732b"), ("cp932", r"\xe9猫"), ("utf-8", "é猫")])
+def test_a_table_of_classes_prints_on_a_windows_code_page(encoding, shown, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    images = [{"boxes": [[0, 0, 9, 9]], "labels": ["é猫"], "scores": [1]}]
+    print(fastml.metrics.coco_evaluate(images, images, box_format="xywh"), flush=True)
+    assert stream.buffer.getvalue().decode(encoding).split()[-2:] == [shown, "1.000"]
+
+
+def test_run_leaves_a_scripts_streams_alone(run_python, tmp_path):
+    (tmp_path / "own.py").write_text("import sys; print(sys.stdout.encoding, sys.stdout.errors)")
+    script = "from fastml._cli import main; main(['run', 'own.py'])"
+    assert run_python(script, PYTHONIOENCODING="cp1252") == "cp1252 strict"
 
 
 def test_after_warmup_no_input_needs_another_signature(run_python):

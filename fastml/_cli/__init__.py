@@ -1,6 +1,7 @@
 """`python -m fastml COMMAND`. Each command is a module with a `run(options)` that returns the exit status."""
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -10,7 +11,7 @@ from fastml._runtime.errors import NoGpuError
 
 _COMMANDS = {
     "compare": "time fastml beside scikit-learn, and check that the answers agree",
-    "fid": "give the Fréchet inception distance between two sets of images",
+    "fid": "give the Frechet inception distance between two sets of images",
     "info": "show versions, vector width, threads, cache folder and GPU",
     "map": "give the mean average precision of detected boxes, from two COCO JSON files",
     "run": "run an unchanged scikit-learn script, or a module, on fastml's kernels",
@@ -31,6 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.command == "run" and not options.command_line:
         parsers["run"].error("name a script, or -m and a module")
+    if options.command != "run" and isinstance(sys.stdout, io.TextIOWrapper):  # a script's streams are its own
+        sys.stdout.reconfigure(errors="backslashreplace")  # the name of a file or a class may not suit the encoding
     try:
         return import_module(f"fastml._cli.{options.command}").run(options)
     except KeyboardInterrupt:

@@ -1,7 +1,6 @@
 """Mean average precision from two COCO JSON files."""
 
 import argparse
-import io
 import json
 import sys
 import warnings
@@ -14,8 +13,6 @@ def run(options: argparse.Namespace) -> int:
         result = _evaluate(options)
     for note in notes:
         print(f"warning: {note.message}", file=sys.stderr)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not suit the terminal's encoding
     print(json.dumps(result.to_dict()) if options.json else result, flush=True)
     return 0
 

@@ -41,7 +41,7 @@ class NeighborsCurve:
         ax, order = axes(ax), self.k_values.argsort()
         ks, means, spreads = self.k_values[order], self.scores.mean(axis=1)[order], self.scores.std(axis=1)[order]
         (line,) = ax.plot(ks, means, ".-", label="Mean of the folds")
-        ax.fill_between(ks, means - spreads, means + spreads, color=line.get_color(), alpha=0.2, lw=0, label="± 1 SD")
+        ax.fill_between(ks, means - spreads, means + spreads, color=line.get_color(), alpha=0.2, lw=0, label="+/-1 SD")
         ax.set_ylabel("Validation score")
         mark_best(ax, self.best_k, np.nanmax(means), "Best")
         return ax

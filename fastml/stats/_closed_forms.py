@@ -24,7 +24,7 @@ def lognormal(x: Observations) -> Estimate:
 
 def exponential(x: Observations) -> Estimate:
     if x.low < 0:
-        raise NoFit(f"its support is x ≥ 0, and x has {x.low * x.unit:g}")
+        raise NoFit(f"its support is x >= 0, and x has {x.low * x.unit:g}")
     return {"scale": x.mean}, -1 - math.log(x.mean)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastml._showing import axes, printable
+from fastml._showing import axes, for_stdout, printable
 
 _MOST_CURVES = 10  # that a plot names: there are no more colours
 _FAINT = {"color": "C0", "alpha": 0.3, "linewidth": 0.8}
@@ -38,7 +38,7 @@ class _Result:
 
     def __repr__(self) -> str:
         summary = [(name, "-" if not value >= 0 else f"{value:.3f}") for name, value in self._summary().items()]
-        by_class = [(self._shown(key), f"{ap:.3f}") for key, ap in self.ap_by_class.items()]
+        by_class = [(for_stdout(self._shown(key)), f"{ap:.3f}") for key, ap in self.ap_by_class.items()]
         rows = [*summary, ("", ""), ("class", "AP"), *by_class] if by_class else summary
         width = max(len(name) for name, _ in rows)
         return "\n".join(f"{name:{width}}  {value:>5}".rstrip() for name, value in rows)
