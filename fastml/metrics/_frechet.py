@@ -3,12 +3,14 @@
 import copy
 import math
 import os
+import reprlib
 import zipfile
-import zlib
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from numbers import Integral, Real
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.format import MAGIC_PREFIX
+from numpy.lib.npyio import NpzFile
 
 from fastml import _backends
 from fastml._arrays import (
@@ -46,6 +48,7 @@ class FeatureStatistics:
     """
 
     extractor: str | None = None
+    _path: str | None = None  # of the file that they were loaded from, for errors
 
     def __init__(self, extractor: str | None = None) -> None:
         self.extractor = extractor
@@ -107,12 +110,14 @@ class FeatureStatistics:
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
-        """From `save`, or from pytorch-fid."""
+        """Read the statistics that `save` or pytorch-fid wrote."""
         statistics = cls()
-        try:
-            statistics._mean, statistics._scatter, statistics.count, statistics.extractor = _read(path)
-        except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(f"{os.fspath(path)} does not hold feature statistics: {error}") from None
+        statistics._path = os.fspath(path)
+        with open(path, "rb") as file:
+            try:
+                statistics._mean, statistics._scatter, statistics.count, statistics.extractor = _read(file)
+            except ValueError as error:
+                raise _not_statistics(statistics._path, error) from None
         return statistics
 
     def __copy__(self) -> Self:
@@ -176,20 +181,27 @@ class _Gaussian(NamedTuple):
 
 @takes_gpu_arrays
 def frechet_distance(a: Any, b: Any) -> float:
-    """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2 √(Σ₁Σ₂)), between two matrices of features or `FeatureStatistics`.
+    """Return ‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2 √(Σ₁Σ₂)), the squared distance, which is FID for Inception's features.
 
-    This is the squared distance, which is FID when the features are Inception's.
+    Each side is a matrix of features, a `FeatureStatistics`, or the path of a saved one.
     """
-    a, b = (side if isinstance(side, FeatureStatistics) else _checked_features(side, fewest_rows=2) for side in (a, b))
+    a, b = _checked_side(a), _checked_side(b)
     widths = [len(side.mean) if isinstance(side, FeatureStatistics) else side.shape[1] for side in (a, b)]
     if widths[0] != widths[1]:
-        raise ValueError(f"a has {widths[0]} features, but b has {widths[1]}.")
+        names = getattr(a, "_path", None) or "a", getattr(b, "_path", None) or "b"
+        raise ValueError(f"{names[0]} has {widths[0]} features, but {names[1]} has {widths[1]}.")
     require_one_extractor(*(side.extractor if isinstance(side, FeatureStatistics) else None for side in (a, b)))
     sides = [side._scatter if isinstance(side, FeatureStatistics) else side for side in (a, b)]
     device = device_for(min(widths[0], *map(len, sides)) * widths[0] ** 2, *sides)
     first, second = _gaussian(a, device), _gaussian(b, device)
     root = _backends.frechet(device).root_trace(first.factor, second.factor) / math.sqrt(first.divisor * second.divisor)
     return float(np.square(first.mean - second.mean).sum() + max(first.trace + second.trace - 2 * root, 0))
+
+
+def _checked_side(side: Any) -> Matrix | FeatureStatistics:
+    if isinstance(side, str | os.PathLike):
+        return FeatureStatistics.load(side)
+    return side if isinstance(side, FeatureStatistics) else _checked_features(side, fewest_rows=2)
 
 
 def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
@@ -208,9 +220,7 @@ def _gaussian(side: Matrix | FeatureStatistics, device: str) -> _Gaussian:
     )
     factor = _backends.frechet(device).factor(scatter)
     if not _sum_of_squares(factor) <= squares * (1 + _MOST_NEGATIVE):
-        raise ValueError(
-            "The stored sigma is no covariance: it is not positive semi-definite, even to float32's rounding."
-        )
+        raise _not_statistics(statistics._path, "sigma is not positive semi-definite, even to float32's rounding.")
     return _Gaussian(statistics._mean, factor, statistics._divisor, squares / statistics._divisor)
 
 
@@ -234,22 +244,80 @@ def _checked_features(features: Any, fewest_rows: int) -> Matrix:
     return as_floats(features)
 
 
-def _read(path: str | os.PathLike) -> tuple[np.ndarray, np.ndarray, int | None, str | None]:
-    with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-        if not {"mu", "sigma"} <= set(arrays.files):
-            raise ValueError(f"it needs arrays named mu and sigma, and has {arrays.files}.")
-        mean, covariance = (arrays[name].astype(np.float64, order="C", casting="same_kind") for name in ("mu", "sigma"))
-        count = int(arrays["count"].item()) if "count" in arrays else None
-        extractor = str(arrays["extractor"].item()) if "extractor" in arrays else None
-    mean, covariance = np.atleast_1d(mean), np.atleast_2d(covariance)
+def _not_statistics(path: str | None, cause: object) -> ValueError:
+    return ValueError(f"{path or 'One side'} does not hold feature statistics: {cause}")
+
+
+def _read(file: BinaryIO) -> tuple[np.ndarray, np.ndarray, int | None, str | None]:
+    """Return the mean, covariance, count and extractor in an `.npz` file, or raise a `ValueError` that says why not."""
+    with _opened_archive(file) as archive:
+        if not {"mu", "sigma"} <= set(archive.files):
+            raise ValueError(f"it needs arrays named mu and sigma, and has {reprlib.repr(archive.files)}.")
+        arrays = {name: _member(archive, name) for name in ("mu", "sigma", "count", "extractor") if name in archive}
+    mean, covariance = _stored_numbers(arrays, "mu"), _stored_numbers(arrays, "sigma")
+    mean, covariance = np.atleast_1d(mean.squeeze()), np.atleast_2d(covariance.squeeze())
     if mean.ndim != 1 or not len(mean) or covariance.shape != mean.shape * 2:
-        raise ValueError(f"mu has shape {mean.shape}, and sigma {covariance.shape}.")
-    if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
-        raise ValueError("mu or sigma holds NaN or infinity.")
-    if abs(covariance - covariance.T).max() > _ROUNDING * abs(covariance).max():
+        raise ValueError(
+            f"mu has shape {arrays['mu'].shape} and sigma {arrays['sigma'].shape}, "
+            "but d features need (d,) and (d, d), with d at least 1."
+        )
+    largest = float(abs(covariance).max())
+    if max(float(abs(mean).max()), math.sqrt(largest)) > 2 * _LARGEST_FEATURE:  # a deviation can exceed every feature
+        raise ValueError(f"its features exceed {_LARGEST_FEATURE:g}, and would overflow the distance.")
+    if abs(covariance - covariance.T).max() > _ROUNDING * largest:
         raise ValueError("sigma is not symmetric.")
-    if abs(covariance).max() > covariance.diagonal().max() * (1 + _ROUNDING):
+    if largest > covariance.diagonal().max() * (1 + _ROUNDING):
         raise ValueError("sigma is not positive semi-definite.")
-    if count is not None and count < 2:
-        raise ValueError(f"its count is {count}.")
-    return mean, covariance, count, extractor
+    count, extractor = _stored_value(arrays, "count"), _stored_value(arrays, "extractor")
+    if not (count is None or (isinstance(count, Real) and 2 <= float(count) < 2**63 and count % 1 == 0)):
+        raise ValueError(f"count must be a whole number of rows, and at least 2, but is {reprlib.repr(count)}.")
+    if not isinstance(extractor, str | None):
+        raise ValueError(f"extractor must be a name, but is {extractor!r}.")
+    return mean, covariance, None if count is None else int(float(count)), extractor
+
+
+def _opened_archive(file: BinaryIO) -> NpzFile:
+    """Return the file's arrays by name. If it is no archive, its first bytes say what to tell the user."""
+    start = file.read(len(MAGIC_PREFIX))
+    try:
+        return NpzFile(file)
+    except (zipfile.BadZipFile, NotImplementedError):
+        if not start:
+            raise ValueError("it is empty.") from None
+        if start == MAGIC_PREFIX:
+            raise ValueError("it is one array from np.save, and not mu and sigma from np.savez.") from None
+        if start.startswith(b"PK"):
+            raise ValueError("it is cut short or damaged.") from None
+        raise ValueError("it is not an .npz file, as np.savez writes.") from None
+
+
+def _member(archive: NpzFile, name: str) -> np.ndarray:
+    """Return one array of the archive, without unpickling anything."""
+    try:
+        array = archive[name]
+    except Exception as error:  # zipfile, each decompressor and NumPy's parser all have errors of their own
+        cause = "holds pickled Python objects, which are never loaded" if "allow_pickle" in str(error) else None
+        raise ValueError(f"{name} {cause or f'is damaged ({error!r})'}.") from None
+    if not isinstance(array, np.ndarray):
+        raise ValueError(f"{name} is not a NumPy array.")
+    return array
+
+
+def _stored_numbers(arrays: dict[str, np.ndarray], name: str) -> np.ndarray:
+    """Return the array of this name as finite float64."""
+    if arrays[name].dtype.kind not in "iuf":
+        found = "text" if arrays[name].dtype.kind in "SU" else arrays[name].dtype
+        raise ValueError(f"{name} must hold real numbers, but holds {found}.")
+    if not np.isfinite(numbers := arrays[name].astype(np.float64, order="C")).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return numbers
+
+
+def _stored_value(arrays: dict[str, np.ndarray], name: str) -> Any:
+    """Return the single number or text of this name, or `None` if the file has no such array."""
+    if name not in arrays:
+        return None
+    if arrays[name].size != 1:
+        raise ValueError(f"{name} must be one value, but has shape {arrays[name].shape}.")
+    value = arrays[name].item()
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

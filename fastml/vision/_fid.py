@@ -2,7 +2,6 @@
 
 import functools
 import os
-import zipfile
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -75,14 +74,10 @@ def statistics_of(
 def _opened(source: Any) -> Images | FeatureStatistics:
     if isinstance(source, FeatureStatistics):
         return source
-    if (
-        isinstance(source, str | os.PathLike)
-        and os.path.isfile(source)
-        and not os.fspath(source).lower().endswith(".npy")
-    ):
-        if not zipfile.is_zipfile(source):
-            raise ValueError(f"{os.fspath(source)} is no folder of images, .npy array or .npz file of statistics.")
-        return FeatureStatistics.load(source)
+    if isinstance(source, str | os.PathLike) and not os.path.isdir(source):
+        name = os.fspath(source).lower()
+        if name.endswith(".npz") or (os.path.isfile(source) and not name.endswith(".npy")):
+            return FeatureStatistics.load(source)
     if len(images := Images(source)) < 2:
         raise ValueError(
             f"FID needs at least 2 images on each side, and {images.paths[0] if images.paths else 'one'} is alone."

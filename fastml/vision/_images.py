@@ -32,7 +32,7 @@ class Images:
             self.folder, self.paths = Path(source), find_images(Path(source))
             self.headers = list(map(read_header, self.paths))
         else:
-            self._array = _checked_array(np.load(source, "r") if isinstance(source, str | os.PathLike) else source)
+            self._array = _mapped_array(source) if isinstance(source, str | os.PathLike) else _checked_array(source)
             height, width, n_channels = self._array.shape[1:]
             self.headers = [Header(height, width, 1 if n_channels == 1 else 3)] * len(self._array)
 
@@ -110,6 +110,14 @@ class Images:
             if is_kept:
                 kept[batch] = pixels
         return kept.__getitem__ if is_kept else lambda numbers: self.read(numbers, shape), checksum
+
+
+def _mapped_array(path: str | os.PathLike) -> np.ndarray:
+    """Return the images of a `.npy` file, which stay on disk until they are read."""
+    try:
+        return _checked_array(np.lib.format.open_memmap(path, "r"))
+    except ValueError as error:
+        raise ValueError(f"{printable(os.fspath(path))} is not a whole .npy array of images: {error}") from None
 
 
 def _checked_array(source: Any) -> np.ndarray:

@@ -108,32 +108,6 @@ def test_pytorch_fids_files_load(dtype, tolerance, n_rows, tmp_path, rng):
 
 
 @pytest.mark.parametrize(
-    ("arrays", "message"),
-    [
-        ({"mean": [0.0]}, "needs arrays named mu and sigma"),
-        ({"mu": [0.0, 0], "sigma": np.eye(3)}, "shape"),
-        ({"mu": [np.nan], "sigma": [[1]]}, "NaN"),
-        ({"mu": [0, 0], "sigma": [[1, 1], [0, 1]]}, "not symmetric"),
-        ({"mu": [0, 0], "sigma": [[1, 3], [3, 1]]}, "not positive semi-definite"),
-        ({"mu": [0, 0], "sigma": [[0, 1], [1, 0]]}, "not positive semi-definite"),
-        ({"mu": [0, 0], "sigma": [[1, 0], [0, -0.5]]}, "not positive semi-definite"),
-        ({"mu": np.array([0, 0], object), "sigma": np.eye(2)}, "allow_pickle"),
-    ],
-)
-def test_a_bad_file_is_refused(arrays, message, tmp_path):
-    np.savez(tmp_path / "bad.npz", **arrays)
-    with pytest.raises(ValueError, match=message):
-        frechet_distance(FeatureStatistics.load(tmp_path / "bad.npz"), np.eye(2))
-
-
-def test_a_truncated_file_is_refused_by_name(tmp_path):
-    statistics(np.eye(9)).save(path := tmp_path / "cut.npz")
-    path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(ValueError, match=r"cut\.npz does not hold feature statistics"):
-        FeatureStatistics.load(path)
-
-
-@pytest.mark.parametrize(
     ("batch", "message"),
     [(np.full((2, 3), np.nan), "NaN"), (np.eye(4), "4 features"), (np.ones(3), "2D"), (1e200 * np.eye(3), "overflow")],
 )

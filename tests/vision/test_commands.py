@@ -1,3 +1,7 @@
+import io
+import os
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -30,6 +34,33 @@ def test_train_then_translate(job, run, tmp_path):
         assert_allclose(np.asarray(Image.open("out/03.png")) / 255, model.inverse_transform("b")[3], atol=0.003)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_new_files_follow_the_umask_and_old_ones_keep_their_modes(run, tmp_path):
+    paths = [tmp_path / name for name in ("m", "m.samples.png", "out/00.png")]
+    for epochs, mode in (1, (tmp_path / "a/00.png").stat().st_mode), (2, 0o100640):
+        assert run(f"train autoencoder a --model m --width 2 --epochs {epochs}")[0] == 0
+        assert run("translate m a out --overwrite")[0] == 0
+        for path in paths:
+            assert path.stat().st_mode == mode
+            path.chmod(0o640)
+
+
+def test_a_name_outside_the_code_page_is_escaped(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert run("train autoencoder a --model 猫 --width 2 --epochs 1")[0] == run("translate 猫 a 犬")[0] == 0
+    assert rb"Wrote 5 images to \u72ac" in stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("x.npz", b"PK\3\4", "cut short"), ("x", b"", "it is empty"), ("x.npy", b"", "not a whole .npy array")],
+)
+def test_fid_names_a_bad_file_and_the_cause(name, content, cause, run, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    status, output = run(f"fid {name} a")
+    assert (status, output.startswith(f"error: {name} "), cause in output) == (1, True, True), output
+
+
 def test_a_model_among_its_own_images_resumes(run):
     assert [run(f"train autoencoder a --model a/m --width 2 --epochs {n}")[0] for n in (1, 2)] == [0, 0]
 
@@ -57,6 +88,7 @@ def test_fid(run, tiny_extractor, tmp_path):
     ("line", "message"),
     [
         ("fid a", "Give two sides"),
+        ("fid a c.npz", "No such file"),
         ("fid a c", "no folder c"),
         ("fid a b --save-stats c/d", "Cannot write"),
         ("train pix2pix a --model m", "takes 2 folder"),
