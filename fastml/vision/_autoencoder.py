@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from fastml._refitting import all_or_nothing
 from fastml._sklearn import fit_context
 from fastml._validation import check_array
 from fastml.vision._images import Images, as_array
@@ -47,6 +48,7 @@ class ConvAutoencoder(ImageModel):
         self.device, self.random_state, self.verbose = device, random_state, verbose
         self.code_size = code_size
 
+    @all_or_nothing
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to rebuild the images of a folder or an array."""

@@ -26,7 +26,7 @@ _LEAST_SIDE, _USUAL_SIDE, _MOST_SIDE = 8, 256, 4096
 _PIXELS_PER_BATCH = 1 << 18
 _CLASSES: dict[str, type["ImageModel"]] = {}
 _SHARED_DOC = """    image_size : int, (height, width) or None
-        What every image is stretched to. `None` is the images' median size, or 256 × 256 if a side of that is longer.
+        What every image is stretched to. `None` is the images' median size, or 256 x 256 if a side of that is longer.
     width : int
         The channels of the first layer. Time grows about as its square.
     epochs, batch_size, learning_rate
@@ -78,15 +78,12 @@ class ImageModel(CallbackSupportMixin, BaseEstimator):
             )
 
     def _fit(self, sides: list[Images], channels: list[int], is_paired: bool = False) -> Self:
-        shapes, earlier = [Header(*self._size_for(sides[0]), count) for count in channels], dict(vars(self))
+        """Train new networks, and leave those of an earlier fit untouched, so that a failure can put them back."""
+        self.shapes_ = [Header(*self._size_for(sides[0]), count) for count in channels]
+        self._architecture = _architecture_in(self.get_params())
         self.__dict__.pop("networks_", None)
-        self.shapes_, self._architecture = shapes, _architecture_in(self.get_params())
-        try:
-            with Progress.of_fit(self, self.epochs) as progress:
-                Run(self, sides, is_paired).train(progress)
-        finally:
-            if "networks_" not in vars(self):  # it never began, so an earlier fit stands
-                self.__dict__.update(earlier)
+        with Progress.of_fit(self, self.epochs) as progress:
+            Run(self, sides, is_paired).train(progress)
         return self
 
     def _size_for(self, images: Images) -> tuple[int, int]:

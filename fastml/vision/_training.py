@@ -113,8 +113,10 @@ class Run:
             if is_last := start + model.batch_size >= length:
                 for name in list(self._totals):
                     model.history_.setdefault(name, []).append(self._totals.pop(name) / length)
-            if model.checkpoint is not None and (is_last or time.monotonic() - saved_at > _SECONDS_PER_CHECKPOINT):
-                self._save()
+            if is_last or time.monotonic() - saved_at > _SECONDS_PER_CHECKPOINT:
+                self._require_finite_weights()
+                if model.checkpoint is not None:
+                    self._save()
                 saved_at = time.monotonic()
             on_step()
 
@@ -130,6 +132,11 @@ class Run:
             if not math.isfinite(self._totals[name]):
                 raise ValueError(f"The {name} loss is no longer finite, at step {self._step + 1}. Lower learning_rate.")
         self._step += 1
+
+    def _require_finite_weights(self) -> None:
+        """Raise if the last step overflowed. Its loss cannot show that, as it was computed before the step."""
+        if not all(each.isfinite().all() for each in self._model.networks_.parameters()):
+            raise ValueError(f"The weights are no longer finite, at step {self._step}. Lower learning_rate.")
 
     def _save(self) -> None:
         tensors = self._model._tensors() | {f"memory.{name}": each for name, each in self.memory.items()}

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from fastml.vision import ConvAutoencoder, CycleGAN, Pix2Pix, _images, _networks, _storage, _training, load
 from fastml.vision._cyclegan import _through_pool
 from fastml.vision._folders import Header
+from tests.callbacks import StopAfter
 
 SMALL = {"width": 4, "epochs": 2, "batch_size": 8, "learning_rate": 3e-3, "random_state": 0, "verbose": False}
 every_model = pytest.mark.parametrize(
@@ -148,6 +149,57 @@ def test_a_checkpoint_serves_only_its_own_run(squares, tmp_path):
     assert (
         model.set_params(epochs=3).fit(images).history_ == clone(model).set_params(checkpoint=None).fit(images).history_
     )
+
+
+@every_model
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_failed_refit_leaves_the_old_model(model, error, resumes, squares, tmp_path, monkeypatch):
+    images, take_step = squares(16), _training.Run._take_step
+    model = clone(model).set_params(checkpoint=tmp_path / "run" if resumes else None).fit(images, images)
+    expected, history = model.transform(images), pickle.dumps(model.history_)
+    others = images if resumes else squares(16, (24, 24, 3))
+
+    def fail_in_the_fourth_epoch(run, batch):
+        take_step(run, batch)
+        if run._step == 7:
+            raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_training.Run, "_take_step", fail_in_the_fourth_epoch)
+        with pytest.raises(error):
+            model.set_params(epochs=4, width=4 if resumes else 2).fit(others, others)
+    model.save(tmp_path / "model")
+    assert pickle.dumps(model.history_) == history
+    for kept in model, load(tmp_path / "model"):
+        assert_array_equal(kept.transform(images), expected)
+    if resumes:
+        assert {len(losses) for losses in load(tmp_path / "run").history_.values()} == {3}
+        unbroken = clone(model).set_params(checkpoint=None).fit(images, images)
+        assert_array_equal(model.fit(images, images).transform(images), unbroken.transform(images))
+
+
+def test_a_failed_first_fit_leaves_no_model_and_ends_its_callbacks(squares):
+    class Ending(StopAfter):
+        def teardown(self, estimator, context):
+            self.has_ended = True
+
+    model = ConvAutoencoder(**SMALL | {"learning_rate": 1e30}).set_callbacks(callback := Ending(9, "none"))
+    with pytest.raises(ValueError, match="finite"):
+        model.fit(images := squares(20))
+    assert callback.has_ended
+    with pytest.raises(NotFittedError):
+        model.transform(images)
+
+
+def test_weights_that_overflow_replace_neither_model_nor_checkpoint(squares, tmp_path, monkeypatch):
+    model = ConvAutoencoder(checkpoint=tmp_path / "run", **SMALL).fit(images := squares(8))
+    expected = model.transform(images)
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: self.param_groups[0]["params"][0].data.fill_(np.inf))
+    with pytest.raises(ValueError, match="weights are no longer finite"):
+        model.set_params(epochs=3).fit(images)
+    for kept in model, load(tmp_path / "run"):
+        assert_array_equal(kept.transform(images), expected)
 
 
 def test_a_failed_write_leaves_the_old_file(squares, tmp_path, monkeypatch):
