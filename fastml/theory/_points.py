@@ -19,7 +19,7 @@ def checked_points(points: Any) -> np.ndarray:
     if table.ndim != 2 or not table.size:
         raise ValueError(f"points must be a vector or a table that is not empty, but has the shape {table.shape}.")
     if table.dtype.kind in "biuf":
-        is_finite = np.isfinite(table).all()
+        is_finite = bool(np.isfinite(table).all())
     elif all(isinstance(each, Rational | Decimal | float | np.floating | np.bool_) for each in table.flat):
         is_finite = all(isinstance(each, Rational) or math.isfinite(each) for each in table.flat)
     else:
