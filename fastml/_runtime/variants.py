@@ -33,7 +33,7 @@ def rebuild(function: Callable, replacements: dict[str, Any], make: Callable[[An
     return rebuilt
 
 
-def variant(function: Function, label: str, **replacements: Any) -> Function:
+def variant[Function: Callable](function: Function, label: str, **replacements: Any) -> Function:
     """For the CPU. It compiles apart, so neither it nor the original pays for the other. `label` names its cache."""
 
     def make(original: Any, changes: dict[str, Any]) -> Callable:
