@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import tracemalloc
 from abc import ABC, abstractmethod
 from importlib import import_module
@@ -18,6 +19,21 @@ def find(library, path):
     if library == "fastml":
         import_module("fastml").set_config(fallback="raise")
     return getattr(import_module(f"{library}.{module}"), name)
+
+
+def print_blas():
+    """Name the BLAS kernels in use. `OPENBLAS_CORETYPE` can hold the peers to slower ones than the CPU has."""
+    print(f"BLAS: {import_module('fastml._cli.info').describe_blas()}", file=sys.stderr)
+
+
+def best_time(run, library, *arguments):
+    """Return the least seconds of a few runs. The first may load or compile code, so it does not use up their time."""
+    times = []
+    while not times or (len(times) < 20 and sum(times[1:]) < 0.3 and (library == "fastml" or times[0] < 3)):
+        start = time.perf_counter()
+        run(library, *arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def make_table(kind, n_rows):
@@ -46,6 +62,7 @@ class Benchmark(ABC):
     number, repeat, rounds = 1, (2, 5, 5.0), 1
 
     def setup_cache(self):
+        print_blas()
         subprocess.run([sys.executable, "-m", "fastml", "warmup"], check=True)
 
     def setup(self, *params):

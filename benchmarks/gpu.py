@@ -15,7 +15,7 @@ from functools import partial
 import numpy as np
 
 from . import gpu_baselines
-from .common import find
+from .common import find, print_blas
 from .scores import by_matrix_root
 
 STAGES = "tests", "sanitizer", "timing"
@@ -131,6 +131,7 @@ def _timed_rivals(rivals):
 def race_families(shrink):
     import fastml
 
+    print_blas()
     fastml.set_config(device="cuda")
     arrays, has_cuml, misses = gpu_baselines.array_library(), gpu_baselines.load_cuml(), []
     print(

@@ -18,12 +18,13 @@ import sklearn.neighbors
 import sklearn.svm
 import sklearn.tree
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import has_fit_parameter
 
 import fastml
 from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm, tree
-from fastml._runtime import fallback
+from fastml._runtime import extensions, fallback
 from fastml._validation import MOST_ROWS
 from tests.parity import own_names
 from tests.tables import table
@@ -181,12 +182,10 @@ def test_a_stored_model_is_a_public_name_and_scikit_learns_state(prototype):
 
 
 @every_estimator
-def test_the_methods_work_when_put_on_the_stock_class(prototype, monkeypatch, request):
+def test_the_methods_work_when_put_on_the_stock_class(prototype, request):
     model = stock_twin(prototype)
-    for name, replacement in fallback.ACCELERATED.items():
-        for stock in type(model).__mro__:
-            if name.startswith(f"{stock.__name__}."):
-                monkeypatch.setattr(stock, name.split(".")[1], replacement.ours)
+    fastml.patch_sklearn()
+    request.addfinalizer(fastml.unpatch_sklearn)
     with fastml.config_context(fallback="log"):
         use_every_method(model, csr_array(X))
     request.getfixturevalue("_no_stock_kernels")
@@ -275,7 +274,7 @@ def test_the_exotic_falls_back_with_its_reason_or_is_refused(reason, call, caplo
 
 
 def test_a_parameter_from_a_newer_scikit_learn_falls_back(monkeypatch):
-    monkeypatch.setitem(fallback._UNKNOWN_PARAMETERS, sklearn.cluster.KMeans, {"novelty": None})
+    monkeypatch.setitem(extensions.SURFACES[sklearn.cluster.KMeans].newer_defaults, "novelty", None)
     model = cluster.KMeans(2).fit(X)
     model.novelty = 3
     with pytest.raises(fastml.FallbackError, match="novelty"):
@@ -283,7 +282,7 @@ def test_a_parameter_from_a_newer_scikit_learn_falls_back(monkeypatch):
 
 
 def test_every_parameter_of_this_scikit_learn_is_known():
-    assert list(fallback._UNKNOWN_PARAMETERS.values()) == [{}] * len(ESTIMATORS + WRAPPERS)
+    assert [each.newer_defaults for each in extensions.SURFACES.values()] == [{}] * len(ESTIMATORS + WRAPPERS)
 
 
 def test_a_subclass_has_its_own_parameters():
@@ -303,19 +302,67 @@ def test_a_subclass_has_its_own_parameters():
     assert type("Mixed", (svm.SVC, Extra), {})().get_params()["extra"] == 1
 
 
+@every_estimator
+def test_a_later_edit_of_the_callers_arrays_does_not_reach_the_model(prototype):
+    def answers(model):
+        bags = getattr(model, "estimators_samples_", [])
+        return np.concatenate([np.ravel(getattr(model, ask)(X)), *bags])
+
+    ask = "predict" if hasattr(prototype, "predict") else "kneighbors"
+    given = [X.copy(), y * 1.0] + [np.linspace(1, 2, len(X))] * has_fit_parameter(prototype, "sample_weight")
+    model = clone(prototype).fit(*given)
+    expected = answers(model)
+    for array in given:
+        array[:] = array[::-1] * 2
+    for each in model, pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(answers(each), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, partial(pd.DataFrame, copy=False)])
+def test_neighbours_are_those_of_the_rows_as_fitted(metric, form):
+    rows = table("normal", 80_000, 30)  # enough for threads to share the copy
+    given, queries = form(rows.copy()), rows[::4000]
+    with fastml.config_context(fallback="log"):
+        model = neighbors.NearestNeighbors(n_neighbors=1, metric=metric, algorithm="brute").fit(given)
+        getattr(given, "iloc", given)[:] = rows[::-1]
+        np.testing.assert_array_equal(model.kneighbors(queries)[1][:, 0], np.arange(0, len(rows), 4000))
+
+
+@every_estimator
+@pytest.mark.parametrize("dtype", [str, bytes, object])
+def test_numbers_as_text_are_read_wherever_scikit_learn_reads_them(prototype, dtype):
+    text = X.astype(str).astype(dtype)
+    ours, theirs = clone(prototype).fit(X, y), stock_twin(prototype).fit(X, y)
+    for name, expected in use_every_method(clone(prototype)).items():
+        arguments = [text, y][: 1 + ("y" in inspect.signature(getattr(ours, name)).parameters)]
+        if name.startswith("staged") or "graph" in name or "path" in name or name == "radius_neighbors":
+            continue
+        try:
+            getattr(theirs, name)(*arguments)
+        except (ValueError, TypeError):
+            continue
+        found = getattr(ours, name)(*arguments)
+        np.testing.assert_array_equal(*((found.n_features_in_, X.shape[1]) if name == "fit" else (found, expected)))
+
+
 @pytest.mark.parametrize(
-    "model",
-    [
-        cluster.KMeans(5),
-        neighbors.KNeighborsClassifier(),
-        tree.C45Classifier(),
-        ensemble.BlendingClassifier([("tree", tree.DecisionTreeClassifier())]),
-    ],
+    "prototype",
+    [each for each in ESTIMATORS if is_classifier(each) and "class_weight" in each.get_params()],
     ids=lambda model: type(model).__name__,
 )
-def test_a_refit_on_bad_input_leaves_the_old_model(model, rng):
-    rows, labels = rng.normal(size=(60, 3)), np.arange(60) % 2
-    expected = model.fit(rows, labels).predict(rows)
-    with pytest.raises(ValueError, match=r"n_clusters|continuous"):
-        model.fit(rows[:4, :2], rows[:4, 0])
-    np.testing.assert_array_equal(model.predict(rows), expected)
+@pytest.mark.parametrize("dtype", [str, object])
+def test_class_weight_takes_labels_that_are_digits_in_text(prototype, dtype):
+    def fitted(names, class_weight, wrap=lambda model: model):
+        labels = np.array(names, dtype)[y * (np.arange(len(y)) < 40)]
+        model = wrap(clone(prototype).set_params(class_weight=class_weight)).fit(X, labels)
+        return model.classes_.searchsorted(model.predict(-X))
+
+    digits, letters = ["01", "1", "7"], ["a", "b", "c"]
+    assert (fitted(letters, {"b": 9}) != fitted(letters, None)).any()
+    for ours, expected in ("balanced", "balanced"), ({"1": 9}, {"b": 9}), ({7: 9}, {"c": 9}):
+        np.testing.assert_array_equal(fitted(digits, ours), fitted(letters, expected))
+    bagged = partial(ensemble.BaggingClassifier, n_estimators=2, random_state=0)
+    np.testing.assert_array_equal(fitted(digits, {"1": 9}, bagged), fitted(letters, {"b": 9}, bagged))
+    with pytest.raises(ValueError, match=r"The classes, \['01', '1', '7'\], are not in class_weight"):
+        fitted(digits, {"2": 9})

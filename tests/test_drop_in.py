@@ -1,6 +1,7 @@
 """A changed import, an unchanged script, and the way back to scikit-learn."""
 
 import importlib
+import multiprocessing
 import os
 import pickle
 import pkgutil
@@ -304,3 +305,89 @@ def test_a_callback_stops_an_svm(rng):
     model = fastml.svm.SVC().set_callbacks(stop).fit(rows, rng.random(6000) < 0.5)
     assert (len(stop.models), model.fit_status_) == (1, 1)
     assert isinstance(model, svm.SVC)
+
+
+def _nearly_parallel(rng):
+    return np.c_[rng.normal(size=(1000, 2)), 2000 + rng.integers(20, size=1000)].astype(np.float32)
+
+
+SPOILT_NEIGHBOURS = {
+    "cosine in float32": ("cosine", _nearly_parallel, "nearly parallel"),
+    "cosine in float64": ("cosine", lambda rng: [*rng.normal(size=(1000, 3)), 0, 0, 1000000000.0], "nearly parallel"),
+    "a fifth of the rows far off": (
+        "euclidean",
+        lambda rng: rng.normal(size=(1000, 3)) + np.outer(np.arange(1000) < 200, [0, 0, 1e9]),
+        "far from zero",
+    ),
+    "huge units": ("euclidean", lambda rng: rng.normal(size=(1000, 3)) * [1, 1, 1e200], "overflow or vanish"),
+    "tiny units": ("cosine", lambda rng: np.float32(rng.normal(size=(1000, 3)) * [1e-31, 1e-31, 1e-30]), "or vanish"),
+}
+
+
+@pytest.mark.parametrize(("metric", "make_rows", "fault"), SPOILT_NEIGHBOURS.values(), ids=SPOILT_NEIGHBOURS)
+def test_neighbours_that_scikit_learn_would_round_are_not_handed_to_it(metric, make_rows, fault, rng):
+    rows, settings = make_rows(rng), {"metric": metric, "algorithm": "brute"}
+    model = fastml.neighbors.NearestNeighbors(**settings).fit(rows)
+    expected = model.kneighbors(rows)[1]
+    with np.errstate(all="ignore"):
+        assert (neighbors.NearestNeighbors(**settings).fit(rows).kneighbors(rows)[1] != expected).mean() > 0.05
+    with pytest.raises(ValueError, match=f"column 2 of its input .*{fault}"):
+        fastml.to_sklearn(model)
+    fastml.patch_sklearn()
+    try:
+        patched = neighbors.NearestNeighbors(**settings).fit(rows)
+    finally:
+        fastml.unpatch_sklearn()
+    assert_array_equal(patched.kneighbors(rows)[1], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ordinary_embeddings_convert_under_the_cosine_metric(dtype, rng):
+    rows = rng.normal(1, size=(3000, 30)).astype(dtype)
+    rows[:300] = rows[300:600]
+    model = fastml.neighbors.NearestNeighbors(metric="cosine").fit(rows)
+    assert_allclose(fastml.to_sklearn(model).kneighbors(rows)[0], model.kneighbors(rows)[0], atol=1e-6)
+
+
+def test_joblib_is_wrapped_only_while_there_is_something_to_send(run_python):
+    script = """
+        import joblib, fastml
+        usual, seen = joblib.Parallel.__call__, []
+        def look():
+            seen.append(joblib.Parallel.__call__ is usual)
+        fastml.patch_sklearn(), look(), fastml.unpatch_sklearn(), look()
+        with fastml.config_context(n_threads=1):
+            fastml.patch_sklearn(), fastml.unpatch_sklearn(), look()
+        look()
+        fastml.set_config(n_threads=1), look(), fastml.set_config(n_threads=None), look()
+        print(seen)
+    """
+    assert run_python(script) == str([False, True] * 3)
+
+
+CHILDREN = """
+    import multiprocessing, sys
+    from concurrent.futures import ProcessPoolExecutor
+    import numpy as np
+    from sklearn.tree import DecisionTreeClassifier as Tree
+
+    X, y = 1.7e9 + np.arange(40.0)[:, None], np.arange(40) >= 20
+    at_import = Tree().fit(X, y).score(X, y)
+
+    def scores(depth):
+        if depth:
+            with ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as pool:
+                return pool.submit(scores, depth - 1).result()
+        return at_import, Tree().fit(X, y).score(X, y)
+
+    if __name__ == "__main__":
+        print(scores(2))
+"""
+
+
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_children_of_a_script_are_patched_too(method, tmp_path):
+    (tmp_path / "job.py").write_text(textwrap.dedent(CHILDREN))
+    done = run(tmp_path, "--report", "job.py", method)
+    assert done.stdout == "(1.0, 1.0)\n", done.stderr
+    assert f"{2 if method == 'fork' else 4}  DecisionTreeClassifier.fit" in done.stderr

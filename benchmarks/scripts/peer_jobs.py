@@ -18,6 +18,7 @@ from ..common import find
 from ..scores import by_matrix_root
 
 _N_CHECKED = 2000
+_NEWTON = "newton-cholesky"  # scikit-learn's quickest logistic solver on a narrow table, as a peer
 
 
 class Generated(NamedTuple):
@@ -68,7 +69,13 @@ def _detections():
     return detection_data(5000)
 
 
+def is_installed(library):
+    return library == _NEWTON or find_spec(library)
+
+
 def _model(library, path, **options):
+    if library == _NEWTON:
+        library, options = "sklearn", options | {"solver": _NEWTON}
     model = find(library, path)()
     usual = {"random_state": 0} | ({} if "Logistic" in path else {"n_jobs": -1})
     return model.set_params(**{name: usual[name] for name in usual.keys() & model.get_params().keys()} | options)
@@ -163,6 +170,7 @@ class Job(NamedTuple):
 
 
 _ALONE, _WITH_FAISS = ("sklearn",), ("sklearn", "sklearnex", "faiss")
+_WITH_NEWTON = "sklearn", "sklearnex", _NEWTON
 _FOREST, _SVC, _LOGISTIC = "ensemble.RandomForestClassifier", "svm.SVC", "linear_model.LogisticRegression"
 _COVER = Public("Covertype, 80,000 × 54", "covertype.npz", 80_000)
 _SCALED_COVER = _COVER._replace(title="Covertype, standardised, 80,000 × 54", prepare=scale)
@@ -252,12 +260,13 @@ FAMILIES = {
         ),
     ],
     "Logistic regression": [
-        Job("2 classes", _CLASSES, partial(_fit, _LOGISTIC, _loss), tolerance=1e-2),
+        Job("2 classes", _CLASSES, partial(_fit, _LOGISTIC, _loss), _WITH_NEWTON, 1e-2),
         Job(
             "7 classes, with `max_iter=1000`",
             _SCALED_COVER,
             partial(_fit, _LOGISTIC, _loss, max_iter=1000),
-            tolerance=1e-2,
+            _WITH_NEWTON,
+            1e-2,
         ),
         Job(
             "10 classes, with `max_iter=1000`",

@@ -13,16 +13,16 @@ import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
 
-from .peer_jobs import FAMILIES
+from ..common import print_blas
+from .peer_jobs import FAMILIES, is_installed
 
-_NAMES = {"scipy": "SciPy"}
+_NAMES = {"scipy": "SciPy", "newton-cholesky": "scikit-learn's `newton-cholesky`"}
 _MOST_RUNS, _ENOUGH_SECONDS = 5, 3
 
 
@@ -42,7 +42,7 @@ def _time(family, number, library, folder):
 
 def _cells(family, number, folder):
     job, found = FAMILIES[family][number], {}
-    for library in filter(find_spec, ["fastml", *job.libraries]):
+    for library in filter(is_installed, ["fastml", *job.libraries]):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             found[library] = pool.submit(_time, family, number, library, folder).result()
     reference, expected = found.pop(job.libraries[0])
@@ -61,6 +61,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path(), metavar="FOLDER", help="of the public data sets")
     options = parser.parse_args()
     subprocess.run([sys.executable, "-m", "fastml", "warmup"], check=True, stdout=sys.stderr)
+    print_blas()
     print("| Family | Job | Data | scikit-learn | fastml | Peers |\n|---|---|---|--:|--:|---|")
     for family, jobs in FAMILIES.items():
         if not options.words or any(word.lower() in family.lower() for word in options.words):

@@ -14,6 +14,8 @@ import numpy as np
 from fastml import cluster, ensemble, linear_model, neighbors, svm, tree
 from fastml._runtime import tasks, threads
 
+from ..common import print_blas
+
 N_THREADS = 64
 
 
@@ -51,6 +53,7 @@ def _measure(job):
 
 
 def main():
+    print_blas()
     print(f"{'':22}{'one core':>10}{'serial':>9}{'in fewer chunks':>17}{'best speed-up':>15}")
     with (
         mock.patch.object(threads, "_allowed_cores", return_value=N_THREADS),

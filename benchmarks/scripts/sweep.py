@@ -5,7 +5,6 @@ It prints each warm call's speed-up over scikit-learn, and fails if any is below
 
 import argparse
 import sys
-import time
 import warnings
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from threadpoolctl import threadpool_limits
 
-from ..common import LIBRARIES, find
+from ..common import LIBRARIES, best_time, find, print_blas
 
 
 class Job(NamedTuple):
@@ -86,16 +85,6 @@ def _data(job):
     return X, signal.argsort().argsort() * job.classes // job.rows
 
 
-def _best_time(run, *arguments):
-    """A first call may load or compile code, so it does not use up the time for repeats."""
-    times = []
-    while not times or (len(times) < 20 and sum(times[1:]) < 0.3 and (arguments[0] == "fastml" or times[0] < 3)):
-        start = time.perf_counter()
-        run(*arguments)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scripts.sweep", description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)} (default: all)")
@@ -103,6 +92,7 @@ def main():
     parser.add_argument("--most-values", type=float, default=2e8, metavar="N", help="skip larger tables")
     options, slower = parser.parse_args(), []
     warnings.simplefilter("ignore")
+    print_blas()
     for family in options.families or FAMILIES:
         run, most_rows, unused = FAMILIES[family]
         for axis in [axis for axis in AXES if axis not in unused.split()]:
@@ -112,7 +102,7 @@ def main():
                 if job.rows <= most_rows and job.rows * job.features <= options.most_values:
                     data = _data(job)
                     with threadpool_limits(options.threads):
-                        theirs, ours = (_best_time(run, each, job, options.threads or -1, *data) for each in LIBRARIES)
+                        theirs, ours = (best_time(run, each, job, options.threads or -1, *data) for each in LIBRARIES)
                     cells.append(f"{getattr(job, axis)}: {theirs / ours:.1f}x")
                     slower += [f"{family} at {axis}={getattr(job, axis)}"] * (ours > theirs)
             print(f"{family:12}{axis:9}{', '.join(cells)}", flush=True)

@@ -6,6 +6,7 @@ from functools import partial
 
 import fastml
 from fastml._cli.cases import Case, cases
+from fastml._cli.info import describe_blas
 from fastml._cli.timing import Timed, timed
 from fastml._cpu.target import TARGET
 from fastml._runtime.devices import device_for
@@ -18,6 +19,7 @@ _MOST_RUNS, _SECONDS_FOR_REPEATS = 30, 1.0
 def run(_: object) -> int:
     gpu = " and a GPU" if device_for(sys.maxsize) == "cuda" else ""
     print(f"fastml beside scikit-learn, on {thread_count()} threads with {TARGET.name}{gpu}. Times are medians.")
+    print(f"scikit-learn's BLAS is {describe_blas()}.")
     print("Kernels compile on first use, which is timed apart, and are then kept on disk.\n")
     print(_ROW.format("", "data", "scikit-learn", "fastml", "speed-up", "answers", "compiling"), flush=True)
     with fastml.config_context(fallback="raise"):

@@ -1,9 +1,12 @@
 """What a bug report or a slow run needs to say about the machine."""
 
+import os
 import platform
 from importlib.metadata import version
 
 import numba
+import scipy.linalg  # noqa: F401 (it loads SciPy's own BLAS)
+from threadpoolctl import threadpool_info
 
 import fastml
 from fastml._cpu.target import LANES_32, ROWS, TARGET
@@ -20,6 +23,7 @@ def run(_: object) -> int:
         **{name: version(name) for name in ("scikit-learn", "numba", "llvmlite", "numpy", "scipy")},
         "vectors": f"{TARGET.name}, {TARGET.bits} bits, in tiles of {ROWS} x {LANES_32}",
         "threads": f"{threads.thread_count()} ({layer})",
+        "BLAS": describe_blas(),
         "cache folder": writable_folder() or "none is writable, so every process compiles: set NUMBA_CACHE_DIR",
         "GPU": _describe_gpu(),
         "settings": ", ".join(f"{name}={value}" for name, value in fastml.get_config().items()),
@@ -27,6 +31,16 @@ def run(_: object) -> int:
     for name, fact in facts.items():
         print(f"{name:14}{fact}")
     return 0
+
+
+def describe_blas() -> str:
+    """Name each BLAS that is loaded, with the processor that its kernels are for."""
+    libraries = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    names = {
+        f"{each['internal_api']} {each['version']} for {each.get('architecture', 'this CPU')}" for each in libraries
+    }
+    forced = ", as OPENBLAS_CORETYPE says" if os.environ.get("OPENBLAS_CORETYPE") else ""
+    return (" and ".join(sorted(names)) or "none that threadpoolctl knows") + forced
 
 
 def _describe_gpu() -> str:

@@ -46,16 +46,22 @@ def test_a_tiny_regression_is_scikit_learns(n_rows, n_features, rng):
     assert_array_equal(ours.threshold, theirs.threshold)
 
 
-@pytest.mark.parametrize("n_rows", [2, 30, 3000])
-@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 100)])
-def test_columns_that_skip_the_sort_keep_the_same_precision(n_rows, scale, offset, rng):
+@pytest.mark.parametrize("n_rows", [5, 30, 3000])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e30, 0), (1, 100), (1e-5, 0)])
+def test_a_column_keeps_more_precision_only_if_it_would_be_ruined(n_rows, scale, offset, rng):
     """Some share of each column is a cloud too tight for float32, and the rest is spread widely."""
     is_tight = rng.random((n_rows, 200)) < np.linspace(0, 1, 200)
     X = np.where(is_tight, 1 + 1e-8 * rng.random(is_tight.shape), rng.normal(size=is_tight.shape)) * scale + offset
     X[0, ::7] = np.nan
-    with_sort, without = (trees.prepare(X, random_splits=each).precise_features() for each in (False, True))
-    assert 0 < with_sort.mean() < 1
-    assert_array_equal(without, with_sort)
+    expected = []
+    for column in X.T:
+        distinct = np.unique(column[~np.isnan(column)])
+        rounded = distinct.astype(np.float32)
+        n_left = len(np.unique(rounded)), 1 + np.count_nonzero(rounded[1:] > rounded[:-1] + np.float32(1e-7))
+        expected.append(tuple(count < 256 and count < len(distinct) / 4 for count in n_left))
+    assert 0 < np.mean(expected) < 1
+    for random_splits in False, True:  # the second skips the sort where it can
+        assert trees.prepare(X, random_splits).columns[["precise", "parts_near"]].tolist() == expected
 
 
 @pytest.fixture

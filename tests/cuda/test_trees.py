@@ -9,7 +9,7 @@ import sklearn.ensemble
 import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml import ensemble, tree
+from fastml import _backends, ensemble, tree
 from fastml._arrays import Resident
 from fastml._backends import DamagedTreeError
 from fastml._cuda.language import own_items
@@ -19,7 +19,15 @@ from fastml._cuda.trees.logarithm import log
 from fastml._cuda.trees.search import MOST_ROWS_FOR_A_WARP
 from tests import reference
 from tests.cuda.machines import either, on_cpu
-from tests.trees.cases import assert_same_answers, assert_same_members, assert_same_tree, pick, problem, stopping_rules
+from tests.trees.cases import (
+    assert_same_answers,
+    assert_same_members,
+    assert_same_tree,
+    avoid_lone_values,
+    pick,
+    problem,
+    stopping_rules,
+)
 
 N_ROWS, SEEDS = either((36, 8), (300, 60))
 
@@ -40,6 +48,8 @@ def test_classification_trees(seed):
     X, y = small_problem(rng, classes=pick(rng, 2, 3, 7), missing=seed % 3 == 0, n_outputs=pick(rng, 1, 1, 2))
     options = stopping_rules(rng) | {"criterion": pick(rng, "gini", "entropy")}
     weights = pick(rng, None, rng.integers(4, size=len(X)))
+    if seed % 4 == 3:
+        avoid_lone_values(rng, X, options)
     assert_same_tree(
         *fitted_pair("ExtraTreeClassifier" if seed % 4 == 3 else "DecisionTreeClassifier", X, y, weights, **options)
     )
@@ -99,6 +109,19 @@ def test_bins_rule_out_no_winner(seed):
     ours = make(**options).fit(X, y, weights)
     with on_cpu():
         assert_same_tree(ours, make(**options).fit(X, y, weights), rtol=1e-9)
+
+
+def test_a_random_split_parts_a_lone_value_from_missing_ones():
+    X = np.where(np.arange(N_ROWS) % 3, 5, np.nan)[:, None]
+    for seed in range(4):
+        assert tree.ExtraTreeClassifier(random_state=seed).fit(X, X[:, 0] == 5).get_n_leaves() == 2
+
+
+def test_columns_get_the_cpus_precision():
+    ramp = np.arange(N_ROWS * 1.0)
+    X = np.c_[ramp, 2.0**25 + 2 * ramp, 1.7e9 + ramp, ramp * 2.0**-50]
+    assert _backends.trees("cuda").prepare(X, False).precise_features().tolist() == [False, False, True, False]
+    assert tree.DecisionTreeClassifier().fit(X[:, 3:], ramp > 9).score(X[:, 3:], ramp > 9) == 1
 
 
 def test_a_timestamp_keeps_its_precision():

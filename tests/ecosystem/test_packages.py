@@ -1,5 +1,6 @@
 """With the real packages that surround scikit-learn."""
 
+import imblearn.ensemble
 import joblib
 import numpy as np
 import onnxruntime
@@ -11,6 +12,7 @@ import sklearn
 from IPython.core.interactiveshell import InteractiveShell
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
+from skl2onnx.common.exceptions import MissingShapeCalculator
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
@@ -147,3 +149,44 @@ def test_metadata_routing_to_a_member():
             return model.fit(X, y, sample_weight=1 + np.arange(len(X)) % 3).predict_proba(-X)
 
     assert_allclose(shares(ensemble, tree), shares(sklearn.ensemble, sklearn.tree))
+
+
+@each_of(TREES)
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_shap_and_onnx_refuse_a_full_precision_tree(prototype, is_patched):
+    rows = [*X, 1700000000.0, 1700000000.0, 1700000000.0, 1700000000.0, 0]
+    if is_patched:
+        fastml.patch_sklearn()
+    try:
+        model = (stock_twin(prototype) if is_patched else clone(prototype)).fit(rows, y)
+    finally:
+        fastml.unpatch_sklearn()
+    with pytest.raises(TypeError, match="full precision"):
+        shap.TreeExplainer(model)
+    with pytest.raises(MissingShapeCalculator):
+        to_onnx(model, rows[:1])
+
+
+IMBALANCED = (
+    "EasyEnsembleClassifier",
+    "BalancedBaggingClassifier",
+    "BalancedRandomForestClassifier",
+    "RUSBoostClassifier",
+)
+
+
+@pytest.mark.parametrize("name", IMBALANCED)
+def test_imbalanced_learn_gives_the_same_models_under_the_patch(name):
+    def fitted():
+        model = getattr(imblearn.ensemble, name)(n_estimators=3, random_state=0).fit(X, y == 0)
+        return repr(model.estimators_), model.predict_proba(-X)
+
+    expected = fitted()
+    fastml.patch_sklearn()
+    try:
+        with fastml.config_context(fallback="log"):
+            found = fitted()
+    finally:
+        fastml.unpatch_sklearn()
+    assert found[0] == expected[0]
+    assert_allclose(found[1], expected[1])

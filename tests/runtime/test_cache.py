@@ -1,9 +1,13 @@
+import os
 import shutil
+import zipfile
 from pathlib import Path
 
+import numba
 import pytest
 
 import fastml
+from fastml._runtime import cache
 
 pytestmark = pytest.mark.on_cpu
 COUNT_COMPILES = """
@@ -78,3 +82,94 @@ INTERRUPTED_IN_LLVM = """
 def test_ctrl_c_is_not_lost_while_machine_code_is_made_or_loaded(run_python, tmp_path):
     for hook in "_object_compiled_hook", "_object_getbuffer_hook":
         assert run_python(INTERRUPTED_IN_LLVM, HOOK=hook, NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5"
+
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
+
+
+@pytest.fixture
+def shelf(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    earlier = os.umask(0)
+    made = cache.Shelf()
+    made.save("kernel", 1, b"code")
+    yield made
+    os.umask(earlier)
+
+
+@posix_only
+@pytest.mark.parametrize("is_folder", [False, True])
+@pytest.mark.parametrize("change", ["group", "world", "owner"])
+def test_only_what_no_other_user_can_write_is_loaded(shelf, tmp_path, monkeypatch, is_folder, change):
+    (entry,) = (folder := tmp_path / "fastml").iterdir()
+    assert (folder.stat().st_mode & 0o777, shelf.load("kernel", 1)) == (0o700, b"code")
+    path = folder if is_folder else entry
+    if change != "owner":
+        path.chmod(path.stat().st_mode | (0o020 if change == "group" else 0o002))
+    elif os.geteuid() == 0:
+        os.chown(path, 12345, -1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert shelf.load("kernel", 1) is None
+    if change != "owner":
+        shelf.save("kernel", 1, b"new code")
+        assert shelf.load("kernel", 1) == b"new code"
+
+
+def test_an_entry_holds_for_one_name_and_one_version(shelf, tmp_path, monkeypatch):
+    (entry,) = (tmp_path / "fastml").iterdir()
+    shelf.save("other", 1, b"other code")
+    (other,) = set((tmp_path / "fastml").iterdir()) - {entry}
+    other.write_bytes(entry.read_bytes())
+    assert shelf.load("other", 1) is None
+    assert cache.Shelf().load("kernel", 1) == b"code"
+    monkeypatch.setattr(cache, "__version__", "99")
+    assert cache.Shelf().load("kernel", 1) is None
+
+
+def test_an_upgrade_of_a_zipped_package_is_noticed(run_python, tmp_path):
+    package, script = Path(fastml.__file__).parent, "import sys; sys.path.insert(0, 'package.zip')"
+    for start, expected in ("0.0", "18.0 compiled"), ("100.0", "118.0 compiled"):
+        with zipfile.ZipFile(tmp_path / "package.zip", "w") as archive:
+            for path in package.rglob("*.py"):
+                source = path.read_text("utf-8")
+                edited = source.replace("total = 0.0", f"total = {start}") if path.name == "norms.py" else source
+                archive.writestr(path.relative_to(package.parent).as_posix(), edited)
+        assert run_python(script, COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "cache") == expected
+
+
+def test_ctrl_c_is_not_lost_in_a_finaliser_during_a_compile(run_python, tmp_path):
+    script = """
+        import signal, sys
+        from fastml.metrics import roc_auc_score
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt(frame, event, _):
+            if frame.f_code.co_name == "__del__" and "llvmlite" in frame.f_code.co_filename:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        sys.setprofile(interrupt)
+        try:
+            roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3])
+        except KeyboardInterrupt:
+            is_restored = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            print(roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3]), is_restored)
+    """
+    assert run_python(script, NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5 True"
+
+
+def test_a_disabled_compiler_is_named(run_python):
+    script = """
+        import numpy as np
+        from fastml import cluster, ensemble, linear_model, metrics, neighbors, svm
+        X, y, messages = np.random.default_rng(0).normal(size=(9000, 9)), np.arange(9000) % 2, set()
+        models = [cluster.KMeans(), ensemble.RandomForestClassifier(), linear_model.LogisticRegression(), svm.SVC()]
+        for job in *(model.fit for model in models), lambda X, y: metrics.roc_auc_score(y, X[:, 0]):
+            try:
+                job(X, y)
+            except RuntimeError as error:
+                messages.add(str(error))
+        print(*messages)
+    """
+    assert run_python(script, NUMBA_DISABLE_JIT=1).count("NUMBA_DISABLE_JIT has switched") == 1

@@ -1,14 +1,16 @@
 """Forks, threads and signals."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import fastml
+from fastml._runtime import threads
 from fastml._runtime.tasks import Task
-from fastml._runtime.threads import limited_to, thread_count
+from fastml._runtime.threads import limited_to, serial_blas, thread_count
 
 pytestmark = pytest.mark.on_cpu
 WORK = """
@@ -133,3 +135,68 @@ def test_each_chunk_runs_once(n_chunks):
 def test_an_error_in_any_thread_reaches_the_caller(n_chunks):
     with pytest.raises(ValueError, match="a bad chunk"):
         _visit(n_chunks, np.zeros(n_chunks, np.int64), n_chunks - 1)
+
+
+@posix_only
+def test_a_fork_during_another_threads_first_call(run_python, tmp_path):
+    script = """
+        import multiprocessing, threading, time, numpy as np
+        from fastml.metrics import pairwise_distances
+        def work():
+            pairwise_distances(np.ones((900, 9)))
+        thread, children = threading.Thread(target=work), []
+        thread.start()
+        for pause in 0, 0.01, 0.05, 0.3:
+            time.sleep(pause)
+            children.append(multiprocessing.get_context("fork").Process(target=work, daemon=True))
+            children[-1].start()
+        print([child.join(120) or child.exitcode for child in children])
+    """
+    assert run_python(script, NUMBA_CACHE_DIR=tmp_path / "cache") == "[0, 0, 0, 0]"
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+def test_blas_gets_its_threads_back_whichever_thread_leaves_last():
+    def limited_elsewhere():
+        with threadpool_limits(1, "blas"):
+            return blas_threads()
+
+    before, first, second = blas_threads(), serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert set(blas_threads()) == {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_threads() == before
+        assert set(limited_elsewhere()) == {1}
+    assert blas_threads() == before
+
+
+def test_a_limit_that_another_thread_holds_is_not_made_permanent():
+    before, ours = blas_threads(), serial_blas()
+    with ThreadPoolExecutor(1) as pool:
+        with threadpool_limits(1, "blas"):
+            pool.submit(ours.__enter__).result()
+        pool.submit(ours.__exit__, None, None, None).result()
+    assert blas_threads() == before
+
+
+def test_limiting_a_blas_built_on_openmp_leaves_our_own_threads(monkeypatch):
+    """Such a BLAS is limited through OpenMP's own setting, which holds for one thread."""
+    controller = ThreadpoolController().select(user_api="openmp")
+    for library in controller.lib_controllers:
+        library.internal_api, library.threading_layer = "openblas", "openmp"
+    everything, usual = thread_count(), threads._libraries
+    monkeypatch.setattr(threads, "_libraries", lambda api: controller if api == "blas" else usual(api))
+
+    def counts():
+        with serial_blas():
+            return thread_count(), {library.num_threads for library in controller.lib_controllers}
+
+    with serial_blas(), ThreadPoolExecutor(1) as pool:
+        assert counts() == pool.submit(counts).result() == (everything, {1})
+    assert thread_count() == everything

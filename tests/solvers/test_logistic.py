@@ -370,3 +370,58 @@ def test_weak_l1_brings_back_a_coefficient_whose_curvature_underflows(seed, C):
     errors = log_loss_and_errors(X @ model.coef_.T + model.intercept_, y, np.full(len(y), C))[1]
     is_used = model.coef_ != 0
     np.testing.assert_allclose((errors.T @ X)[is_used], -np.sign(model.coef_[is_used]), atol=0.1)
+
+
+def rare_unscaled_features(rng):
+    X = (rng.random((1200, 900)) < 0.003) * 10.0 ** rng.integers(-2, 6, 900)
+    signal = X / (X.std(axis=0) + 1e-9) @ rng.normal(size=900)
+    return X, 5 * signal / signal.std() + rng.logistic(size=len(X)) > 0
+
+
+def wide_noise(rng):
+    X = rng.normal(size=(150, 1800))
+    return X, X[:, :9].sum(axis=1) > 0
+
+
+def collinear_features(rng):
+    X = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 40)) + 1e-3 * rng.normal(size=(2000, 40))
+    return X, X @ rng.normal(size=40) + rng.logistic(size=len(X)) > 0
+
+
+@pytest.mark.parametrize("make", [rare_unscaled_features, wide_noise, collinear_features])
+@pytest.mark.parametrize("form", [np.asarray, csr_array, np.float32])
+@pytest.mark.parametrize("C", [0.1, 100])
+@pytest.mark.parametrize(("solver", "l1_ratio"), [("liblinear", 1), ("saga", 1), ("saga", 0.5)])
+def test_l1_for_two_classes_ends_where_a_far_tighter_fit_does(make, form, C, solver, l1_ratio, rng):
+    X, y = make(rng)
+    X, weights = form(X), rng.integers(3, size=len(y)) * 1.0
+    options = {"C": C, "solver": solver, "l1_ratio": l1_ratio, "intercept_scaling": 1.0}
+    model = LogisticRegression(**options).fit(X, y, weights)
+    with warnings.catch_warnings(action="ignore"):
+        tight = LogisticRegression(**options, tol=1e-9, max_iter=1000).fit(X.astype(float), y, weights)
+    errors = log_loss_and_errors(X @ tight.coef_.T + tight.intercept_, y.astype(int), C * weights)[1]
+    slopes = errors.T @ X + (1 - l1_ratio) * tight.coef_
+    violations = abs(slopes + l1_ratio * np.sign(tight.coef_)) - l1_ratio * (tight.coef_ == 0)
+    assert violations.max() < 0.05 * l1_ratio
+    assert objective(model, X, y, weights) <= objective(tight, X, y, weights) * (1 + 1e-5)
+
+
+def test_l1_beats_liblinear_on_rare_unscaled_features(rng):
+    assert beside_scikit_learn(*rare_unscaled_features(rng), solver="liblinear", l1_ratio=1)[0].n_iter_ < 40
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("fault", ["timestamp", "huge row", "none"])
+def test_float32_rows_get_float64_coefficients_only_if_they_need_them(form, n_classes, fault, rng):
+    X = rng.normal(size=(3000, 2))
+    y = np.digitize(2 * X[:, 0] + X[:, 1] + rng.logistic(size=len(X)), [0, 1][: n_classes - 1])
+    if fault == "timestamp":
+        X[:, 0] = 1.7e9 + 600 * X[:, 0]
+    elif fault == "huge row":
+        X[0], y[0] = [1e8, -1e8], 0
+    X = form(X.astype(np.float32))
+    narrow, wide = (LogisticRegression().fit(rows, y) for rows in (X, X.astype(float)))
+    assert narrow.coef_.dtype == narrow.intercept_.dtype == (np.float32 if fault == "none" else np.float64)
+    for model in narrow, fastml.to_sklearn(narrow):
+        np.testing.assert_allclose(model.predict_proba(X), wide.predict_proba(X.astype(float)), atol=1e-4)

@@ -34,6 +34,7 @@ INTERRUPTED = """
     from fastml.linear_model import LogisticRegression
     from fastml.svm import SVC, SVR
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     X = np.random.default_rng(0).normal(size=(60_000, 300))
     model, y = eval(os.environ["MODEL"]), np.arange(len(X)) % int(os.environ["CLASSES"])
     model.fit(X[:2500, :3], y[:2500])

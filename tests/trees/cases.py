@@ -45,6 +45,19 @@ def stopping_rules(rng):
     return {name: value for name, value in every.items() if rng.random() < 0.22}
 
 
+def avoid_lone_values(rng, X, options, categorical=None):
+    """Edit a problem so that no random split can part a node's only value from NaN, which scikit-learn often fails to.
+
+    Beside NaN no value repeats, and a leaf takes two rows.
+    """
+    has_missing = np.isnan(X).any(axis=0)
+    if categorical is not None:
+        has_missing[categorical] = False
+    if has_missing.any():
+        X[:, has_missing] += rng.normal(size=(len(X), has_missing.sum()))
+        options["min_samples_leaf"] = max(options.get("min_samples_leaf", 1), 2)
+
+
 def assert_same_tree(ours, theirs, rtol=0.0):
     ours, theirs = ours.tree_, theirs.tree_
     assert (ours.node_count, ours.max_depth) == (theirs.node_count, theirs.max_depth)

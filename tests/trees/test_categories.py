@@ -60,7 +60,7 @@ def assert_same(ours, theirs, X, rtol=0.0):
     for own, other in members:
         cases.assert_same_tree(own, other, rtol)
         np.testing.assert_equal(own.get_params(), other.get_params())
-        assert vars(own).keys() - {"_precise_features"} == vars(other).keys()
+        assert vars(own).keys() == vars(other).keys()
         splits = own.tree_.children_left >= 0
         assert_array_equal(own.tree_.split_kind[splits], other.tree_.split_kind[splits])
         assert_array_equal(own.tree_._left_cat_bitset[splits], other.tree_._left_cat_bitset[splits])
@@ -92,6 +92,8 @@ def test_classification_tree(seed):
     X, y, named = problem(rng, n_rows, **shape if seed % 2 else {"classes": 2})
     options = stopping_rules(rng) | {"criterion": pick(rng, "gini", "entropy"), "random_state": seed}
     options["class_weight"] = pick(rng, None, None, {y[0]: 3}) if y.ndim == 1 else None
+    if "Extra" in name:
+        cases.avoid_lone_values(rng, X, options, named)
     models = fit_both(
         lambda lib: make(lib, name, categorical_features=named, **options), X, y, whole_weights(rng, n_rows)
     )
@@ -127,6 +129,8 @@ def test_forest(seed):
     X, y, named = problem(rng, 1200, classes=2 * ("Classifier" in name))
     options = stopping_rules(rng) | {"bootstrap": seed % 3 > 0, "oob_score": seed % 3 > 1, "random_state": seed}
     options |= {"min_samples_leaf": 25} if "Regressor" in name else {}
+    if "Extra" in name:
+        cases.avoid_lone_values(rng, X, options, named)
     weights = whole_weights(rng, len(X))
     ours, theirs = fit_both(lambda lib: make(lib, name, categorical_features=named, **options), X, y, weights)
     assert_same(ours, theirs, queries(rng, X), 1e-9)

@@ -4,7 +4,6 @@ import copy
 import pickle
 import sys
 import warnings
-import weakref
 from functools import partial
 
 import numpy as np
@@ -15,8 +14,6 @@ import sklearn.tree
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 import fastml
 from fastml import ensemble, tree
@@ -218,24 +215,6 @@ def test_a_pickle_holds_no_stray_memory(rng):
     assert len(stored) == 1
 
 
-@pytest.mark.parametrize("name", ["RandomForestClassifier", "BaggingClassifier", "AdaBoostClassifier"])
-def test_an_interrupted_refit_does_not_give_the_old_trees_new_classes(name, monkeypatch, rng):
-    X, y = rng.normal(size=(40, 2)), np.arange(40) % 2
-    model = getattr(ensemble, name)(n_estimators=3).fit(X, y)
-    old_tree = weakref.ref(model.estimators_[0])
-    model.predict(X)
-
-    def interrupt(*_):
-        assert old_tree() is None  # or the two fits' memory would add up
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("fastml.tree._growing.Training.grow", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y + 5)
-    with pytest.raises(NotFittedError):
-        check_is_fitted(model)
-
-
 def test_a_failed_warm_start_in_scikit_learn_adds_no_tree(rng):
     X = rng.normal(size=(40, 2))
     with fastml.config_context(fallback="log"):
@@ -253,3 +232,19 @@ def test_a_refit_on_bad_input_leaves_the_old_ensemble(name, rng):
     with pytest.raises(ValueError, match="sample_weight"):
         model.fit(np.hstack([X, X]), y + 5, sample_weight=np.ones(3))
     np.testing.assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize("n_rows", [6, 3000])
+@pytest.mark.parametrize("values", [[5], [5, 7], [1.7e9, 1.7e9 + 1e4]], ids=str)
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_extra_trees_part_a_nodes_only_value_from_missing_ones(n_rows, values, n_outputs):
+    X = np.resize([*values, np.nan], (n_rows, 1))
+    y = np.resize([*range(len(values)), 100.0], (n_rows, 1)).repeat(n_outputs, axis=1).squeeze()
+    np.testing.assert_array_equal(ensemble.ExtraTreesRegressor(30, random_state=0).fit(X, y).predict(X), y)
+
+
+def test_every_alpha_of_a_pruning_path_is_a_valid_parameter():
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(4, size=(300, 4)), rng.integers(1, 6, 300)
+        assert tree.DecisionTreeRegressor(random_state=0).cost_complexity_pruning_path(X, y).ccp_alphas.min() == 0

@@ -12,6 +12,7 @@ from tests.trees.cases import (
     assert_same_answers,
     assert_same_members,
     assert_same_tree,
+    avoid_lone_values,
     pick,
     problem,
     stopping_rules,
@@ -47,6 +48,8 @@ def test_classification_tree(seed):
         options["class_weight"] = pick(rng, None, None, {y[0]: 3})
     name = pick(rng, "DecisionTreeClassifier", "DecisionTreeClassifier", "ExtraTreeClassifier")
     weights = whole_weights(rng, n_rows)
+    if "Extra" in name:
+        avoid_lone_values(rng, X, options)
     ours, theirs = fit_both(lambda library: getattr(library.tree, name)(random_state=seed, **options), X, y, weights)
     assert_same_tree(ours, theirs)
     assert_same_answers(ours, theirs, queries(rng, X))
@@ -99,6 +102,8 @@ def test_forest(seed):
     X, y = problem(rng, n_rows, classes=classes, tie_free=not classes, missing=rng.random() < 0.3, n_outputs=n_outputs)
     name = pick(rng, "RandomForest", "ExtraTrees") + ("Classifier" if classes else "Regressor")
     options = (stopping_rules if classes else tie_free_rules)(rng) | {"bootstrap": rng.random() < 0.7}
+    if "Extra" in name:
+        avoid_lone_values(rng, X, options)
     if options["bootstrap"]:
         options |= {"max_samples": pick(rng, None, 0.6, 90), "oob_score": n_outputs == 1 or classes <= 2}
         options |= {"class_weight": pick(rng, None, "balanced")} if classes else {}
@@ -127,7 +132,9 @@ def test_bagging(seed):
     X, y = problem(rng, n_rows, classes=classes, tie_free=not classes, missing=rng.random() < 0.3)
     kind = "Classifier" if classes else "Regressor"
     rules = (stopping_rules if classes else tie_free_rules)(rng)
-    member = getattr(sklearn.tree, pick(rng, "DecisionTree", "ExtraTree") + kind)(**rules)
+    if (family := pick(rng, "DecisionTree", "ExtraTree")) == "ExtraTree":
+        avoid_lone_values(rng, X, rules)
+    member = getattr(sklearn.tree, family + kind)(**rules)
     options = {
         "estimator": pick(rng, member, member, None) if classes else member,
         "max_samples": pick(rng, None, 0.4, 90),

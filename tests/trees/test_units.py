@@ -1,11 +1,13 @@
 """No split is lost to the unit or offset of a feature or of the target."""
 
+import copy
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone, is_classifier
@@ -125,3 +127,56 @@ def test_partial_dependence(model, data):
     ]
     assert np.ptp(curves[0].average) > 1
     assert_allclose(curves[1].average, curves[0].average)
+
+
+ORDINARY_COLUMNS = {
+    "dates as YYYYMMDD": lambda rng: 20260000.0 + 100 * rng.integers(1, 13, 2000) + rng.integers(1, 29, 2000),
+    "a day of timestamps": lambda rng: 1.8e9 + rng.integers(86400, size=2000),
+    "a city's longitudes": lambda rng: rng.normal(151.2, 0.02, 2000),
+}
+
+
+@pytest.mark.parametrize("column", ORDINARY_COLUMNS.values(), ids=ORDINARY_COLUMNS)
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "ExtraTreeClassifier"])
+def test_a_column_that_float32_only_blurs_gives_scikit_learns_tree(column, name, rng):
+    X = np.c_[column(rng), rng.normal(size=2000)]
+    y = X[:, 0].argsort().argsort() // 15 % 2
+    ours, theirs = (getattr(library, name)(random_state=0).fit(X, y) for library in (tree, sklearn.tree))
+    assert len(np.unique(X[:, 0].astype(np.float32))) < len(np.unique(X[:, 0]))
+    assert type(ours.tree_) is type(theirs.tree_)
+    assert_same_tree(ours, theirs)
+
+
+def test_tiny_units_need_no_more_than_float32(data):
+    X, y = data[0] * 2.0**-50, data[1]
+    model = tree.DecisionTreeRegressor().fit(X, y)
+    assert_array_equal(model.tree_.predict(X.astype(np.float32)).ravel(), model.predict(X))
+    assert model.score(X, y) > 0.99
+
+
+@pytest.mark.parametrize(
+    "restore", [lambda model: model, copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
+def test_a_full_precision_tree_can_be_drawn_but_not_walked_in_float32(data, restore):
+    X, y = data
+    plain, precise = (tree.DecisionTreeClassifier(max_depth=3, random_state=0).fit(rows, y) for rows in (X, X + 1.7e9))
+    precise = restore(precise)
+    assert not isinstance(precise.tree_, type(plain.tree_))
+    for method in "predict", "apply", "decision_path":
+        with pytest.raises(ValueError, match="full precision"):
+            getattr(precise.tree_, method)(X.astype(np.float32))
+    assert f"<= {plain.tree_.threshold[0] + 1.7e9:.2f}" in sklearn.tree.export_text(precise)
+    assert len(sklearn.tree.plot_tree(precise, ax=Figure().subplots())) >= plain.tree_.node_count
+    assert sklearn.tree.export_graphviz(precise).count("->") == plain.tree_.node_count - 1
+    assert (precise.get_depth(), precise.get_n_leaves()) == (plain.get_depth(), plain.get_n_leaves())
+    assert_array_equal(precise.feature_importances_, plain.feature_importances_)
+    assert_array_equal(
+        *(each.cost_complexity_pruning_path(rows, y).ccp_alphas for each, rows in ((plain, X), (precise, X + 1.7e9)))
+    )
+
+
+def test_a_fallback_refit_forgets_the_full_precision_columns(data):
+    model = tree.DecisionTreeRegressor().fit(data[0] + 1.7e9, data[1])
+    with fastml.config_context(fallback="log"):
+        fastml.to_sklearn(model.set_params(criterion="absolute_error").fit(*data))
+    assert model.score(*data) > 0.99

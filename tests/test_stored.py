@@ -1,0 +1,34 @@
+"""Models that a released format holds open whole, and answer as they did."""
+
+import lzma
+import pickle
+
+import numpy as np
+import pytest
+
+from fastml.tree import FullPrecisionTree
+from tests.stored.store_models import FOLDER, SKLEARN_RELEASE, answers
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")  # a patch release
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return pickle.loads(lzma.decompress((FOLDER / f"version-1-sklearn-{SKLEARN_RELEASE}.pickle.xz").read_bytes()))
+
+
+def test_each_answers_as_it_did_and_can_be_stored_again(stored):
+    assert len(stored) > 70
+    for name, (model, queries, expected) in stored.items():
+        for each in model, pickle.loads(pickle.dumps(model)):
+            found = answers(each, queries)
+            assert found.keys() == expected.keys(), name
+            for method, answer in found.items():
+                np.testing.assert_allclose(answer, expected[method], 1e-12, 1e-12, err_msg=f"{name}: {method}")
+
+
+@pytest.mark.parametrize("table", ["seconds", "dates"])
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestRegressor", "patched DecisionTreeRegressor"])
+def test_a_full_precision_tree_no_longer_passes_for_scikit_learns(stored, name, table):
+    model = stored[f"{name}, {table}"][0]
+    assert isinstance(getattr(model, "estimators_", [model])[0].tree_, FullPrecisionTree)
