@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.spatial.distance import pdist, squareform
 from sklearn import cluster, neighbors, svm
 from sklearn.preprocessing import normalize
 
@@ -20,7 +21,7 @@ from fastml.tree._grove import precise_features
 
 NEIGHBOURS = neighbors.NearestNeighbors, neighbors.KNeighborsClassifier, neighbors.KNeighborsRegressor
 _MOST_ERROR = 1e-2  # of the step from one neighbour's squared distance to the next, or of an SVM's margin
-_ROWS_TRIED, _MOST_SPOILT_SHARE = 100, 0.05
+_ROWS_TRIED, _MOST_SPOILT_SHARE = 64, 0.05
 _FAR_FROM_ZERO = "lies so far from zero that scikit-learn's {} lose their digits"
 
 
@@ -61,7 +62,7 @@ def _lost_neighbours(model: Any) -> Loss | None:
     if metric.cosine:  # scikit-learn's 1 − x·y is rounded at the size of 1, in the rows' own precision
         errors = np.full(len(sample), np.finfo(np.float32 if rows.dtype == np.float32 else np.float64).eps)
         directions = normalize(sample)
-        if _is_spoilt(errors, directions.var(axis=0).sum() / 2, len(rows), k, partial(_nearest, model, sample, 1)):
+        if _is_spoilt(errors, directions / 2**0.5, len(rows), k, partial(_nearest, model, sample, 1)):
             fault = "makes the rows so nearly parallel that scikit-learn's cosines lose their digits"
             remedy = "Give float64 rows or centre that column" if rows.dtype == np.float32 else "Centre that column"
             return Loss(int(abs(directions.mean(axis=0)).argmax()), fault, remedy)
@@ -97,23 +98,27 @@ def _lost_squares(sample: np.ndarray, dtype: type, n_rows: int, k: int, nearest:
     """Judge scikit-learn's ‖x‖² − 2x·y + ‖y‖², which is rounded at the size of its terms."""
     squares = sample**2
     errors = np.finfo(dtype).eps * squares.sum(axis=1)
-    if _is_spoilt(errors, sample.var(axis=0).sum(), n_rows, k, nearest):
+    if _is_spoilt(errors, sample, n_rows, k, nearest):
         return Loss(
             int(np.quantile(squares, 1 - _MOST_SPOILT_SHARE, axis=0).argmax()), _FAR_FROM_ZERO.format("distances")
         )
     return None
 
 
-def _is_spoilt(errors: np.ndarray, variance: float, n_rows: int, k: int, nearest: Callable[[int], np.ndarray]) -> bool:
+def _is_spoilt(errors: np.ndarray, sample: np.ndarray, n_rows: int, k: int, nearest: Callable) -> bool:
     """Return whether these errors in the sampled rows' squared distances would often change their `k` neighbours.
 
     `nearest(count)` gives each sampled row's squared distances to that many rows, itself included.
     """
-    if errors.max() <= _MOST_ERROR * variance / n_rows**2:  # even if the rows lay along one line
+
+    def is_often_beyond(squares: np.ndarray) -> bool:
+        steps = np.where(squares > 0, squares, np.inf).min(axis=1)  # equal rows are a tie, whatever the rounding
+        return bool(np.mean(errors > _MOST_ERROR * steps) > _MOST_SPOILT_SHARE)
+
+    # No search is needed if the errors would be small even with all the other rows on lines between the sampled ones.
+    if not is_often_beyond(squareform(pdist(sample, "sqeuclidean")) * (len(sample) / n_rows) ** 2):
         return False
-    squares = nearest(min(n_rows, k + 8))[:, min(k, n_rows - 1) :]
-    steps = np.where(squares > 0, squares, np.inf).min(axis=1) / k  # equal rows are a tie, whatever the rounding
-    return bool(np.mean(errors > _MOST_ERROR * steps) > _MOST_SPOILT_SHARE)
+    return is_often_beyond(nearest(min(n_rows, k + 8))[:, min(k, n_rows - 1) :] / k)
 
 
 def _lost_margin(model: Any) -> Loss | None:

@@ -1,7 +1,6 @@
 """A changed import, an unchanged script, and the way back to scikit-learn."""
 
 import importlib
-import multiprocessing
 import os
 import pickle
 import pkgutil
@@ -313,7 +312,7 @@ def _nearly_parallel(rng):
 
 SPOILT_NEIGHBOURS = {
     "cosine in float32": ("cosine", _nearly_parallel, "nearly parallel"),
-    "cosine in float64": ("cosine", lambda rng: [*rng.normal(size=(1000, 3)), 0, 0, 1000000000.0], "nearly parallel"),
+    "cosine in float64": ("cosine", lambda rng: rng.normal([0, 0, 1e9], size=(1000, 3)), "nearly parallel"),
     "a fifth of the rows far off": (
         "euclidean",
         lambda rng: rng.normal(size=(1000, 3)) + np.outer(np.arange(1000) < 200, [0, 0, 1e9]),
@@ -385,7 +384,7 @@ CHILDREN = """
 """
 
 
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("method", ["spawn"] if sys.platform == "win32" else ["fork", "forkserver", "spawn"])
 def test_children_of_a_script_are_patched_too(method, tmp_path):
     (tmp_path / "job.py").write_text(textwrap.dedent(CHILDREN))
     done = run(tmp_path, "--report", "job.py", method)

@@ -39,7 +39,7 @@ PROGRAM = """
             model.set_params(**dict.fromkeys(model.get_params().keys() & {"random_state"}, 0))
             yield model.fit(X, y).predict(X[:9] * 3)
         yield get("metrics.roc_auc_score")(y, X[:, 0]) * np.ones(9)
-        yield get("metrics.euclidean_distances")(X[:1], X[:9])[0]
+        yield get("metrics.euclidean_distances")(X[9:10], X[:9])[0]
 
     with report.recording() as counts:
         found = list(answers("fastml"))

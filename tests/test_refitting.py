@@ -41,7 +41,7 @@ def fit_until(model, n_calls, *data):
 
 
 def assert_survives_interruptions(prototype):
-    ask, new = "predict" if hasattr(prototype, "predict") else "kneighbors", (X[:40, :3], y[:40] % 2 + 5)
+    ask, new = "predict" if hasattr(type(prototype), "predict") else "kneighbors", (X[:40, :3], y[:40] % 2 + 5)
     clone(prototype).fit(*new)  # so that nothing is compiled or cached in the fit that is counted
     model, n_calls = clone(prototype).fit(X, y), fit_until(clone(prototype), -1, *new)
     expected, state = getattr(model, ask)(X), pickle.dumps(model)

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -65,15 +66,17 @@ def _write(folder: str, outcome: Outcome) -> None:
 def recording() -> Iterator[Counter[Outcome]]:
     """The counts are filled in as the block ends. Those of workers are there only under the patch."""
     global _process_folder
-    counts, outer = Counter[Outcome](), _process_folder
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as _process_folder:
-        try:
-            yield counts
-        finally:
-            for path in Path(_process_folder).iterdir():
+    counts, outer, process = Counter[Outcome](), _process_folder, os.getpid()
+    folder = _process_folder = tempfile.mkdtemp()
+    try:
+        yield counts
+    finally:
+        if os.getpid() == process:  # a forked child drops its copy of this block, and must go on counting
+            _process_folder = outer
+            for path in Path(folder).iterdir():
                 with path.open(encoding="utf-8") as lines:
                     counts.update(Outcome(*json.loads(line)) for line in lines if line.endswith("\n"))
-            _process_folder = outer
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

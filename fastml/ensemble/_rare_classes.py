@@ -46,8 +46,14 @@ def _gives_every_class(member: Any, X: Any) -> bool:
     if len(getattr(member, "n_support_", range(n_classes))) != n_classes:  # libsvm renames the classes that are left
         return False
     with warnings.catch_warnings(action="ignore"):
-        shares = member.predict_proba(X[:1]) if hasattr(member, "predict_proba") else np.zeros((1, n_classes))
-    return shares.shape[1] == n_classes and not np.isnan(shares).any()
+        if hasattr(member, "predict_proba"):
+            shares = member.predict_proba(X[:1])
+            return shares.size == n_classes and not np.isnan(shares).any()
+        return (
+            n_classes < 3
+            or not hasattr(member, "decision_function")
+            or member.decision_function(X[:1]).size >= n_classes
+        )
 
 
 def member_shares(member: Any, X: Any, n_classes: int) -> np.ndarray:

@@ -18,7 +18,8 @@ _FEWEST_FEATURES = 128
 _LARGEST_SHARE = 0.25  # of the features, above which it is as quick to solve for all
 _ITERATIONS_PER_ROUND = 20
 _USUAL_SWEEPS = 6  # of coordinate descent, in a step
-_STEPS_BEFORE_LONGER_ITERATIONS = 20
+_FIRST_STEPS = 3  # which try most features, and so cost more than the later ones
+_STEPS_BEFORE_LONGER_ITERATIONS, _USUAL_MOST_STEPS = 20, 50
 _LASSO_COST = 5  # for each of size³
 
 
@@ -67,11 +68,17 @@ class _CoordinateDescent:
         screened = self._can_screen and _screened_size(self.point.parameters[:-1])
         return _hessian_step_cost(self._objective, screened or size)
 
+    def _is_outmatched(self) -> bool:
+        if self._n_steps < _FIRST_STEPS:
+            return False
+        rival, is_crawling = self.rival_cost(), self._n_steps >= _USUAL_MOST_STEPS
+        return rival < math.inf and (is_crawling or self._solver.latest.cost > 2 * rival)
+
     def plan_iteration(self, is_slow: bool) -> int:
         return 1 + self._n_steps // _STEPS_BEFORE_LONGER_ITERATIONS
 
     def step(self) -> tuple[bool, float]:
-        if self._n_steps > 2 and self._solver.latest.cost > 2 * self.rival_cost():  # the first steps try most features
+        if self._is_outmatched():
             return False, math.inf
         before, self._n_steps = self._solver.latest.value, self._n_steps + 1
         self._solver.step()

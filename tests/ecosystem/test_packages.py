@@ -154,7 +154,7 @@ def test_metadata_routing_to_a_member():
 @each_of(TREES)
 @pytest.mark.parametrize("is_patched", [False, True])
 def test_shap_and_onnx_refuse_a_full_precision_tree(prototype, is_patched):
-    rows = [*X, 1700000000.0, 1700000000.0, 1700000000.0, 1700000000.0, 0]
+    rows = X + np.array([1.7e9, 1.7e9, 1.7e9, 1.7e9, 0])
     if is_patched:
         fastml.patch_sklearn()
     try:

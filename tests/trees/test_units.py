@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
@@ -166,7 +167,9 @@ def test_a_full_precision_tree_can_be_drawn_but_not_walked_in_float32(data, rest
         with pytest.raises(ValueError, match="full precision"):
             getattr(precise.tree_, method)(X.astype(np.float32))
     assert f"<= {plain.tree_.threshold[0] + 1.7e9:.2f}" in sklearn.tree.export_text(precise)
-    assert len(sklearn.tree.plot_tree(precise, ax=Figure().subplots())) >= plain.tree_.node_count
+    assert (
+        len(sklearn.tree.plot_tree(precise, ax=FigureCanvasAgg(Figure()).figure.subplots())) >= plain.tree_.node_count
+    )
     assert sklearn.tree.export_graphviz(precise).count("->") == plain.tree_.node_count - 1
     assert (precise.get_depth(), precise.get_n_leaves()) == (plain.get_depth(), plain.get_n_leaves())
     assert_array_equal(precise.feature_importances_, plain.feature_importances_)
