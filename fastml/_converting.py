@@ -16,6 +16,7 @@ from fastml._runtime.compatibility import incompatibility
 from fastml._runtime.extensions import stock_class_of
 from fastml._runtime.fallback import ACCELERATED, STOCK_CLASS
 from fastml._runtime.registration import reason_to_use_stock_code
+from fastml.ensemble._rare_classes import needs_our_decision_function
 from fastml.neighbors._fitting import reason_to_fall_back
 
 
@@ -76,6 +77,11 @@ def _stock_version(value: Any) -> Any:
 
 def _refuse_any_loss(model: Any) -> None:
     """An ensemble is met before its members, and knows the columns' names."""
+    if needs_our_decision_function(model):
+        raise ValueError(
+            "Under scikit-learn, this BaggingClassifier's decision_function would fail, as some of its bags missed a "
+            "class. Raise max_samples, or give the rare class more rows, and fit again."
+        )
     if loss := loss_in_sklearn(model):
         name = f" ({model.feature_names_in_[loss.column]!r})" if hasattr(model, "feature_names_in_") else ""
         raise ValueError(

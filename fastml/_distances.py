@@ -49,6 +49,8 @@ class Search:
         """Distances and rows, each [query, k], in order of (distance, row)."""
         placed, own_rows = self._place(queries, batch)
         reduced, rows = self._index.nearest(placed, k, own_rows)
+        if rows[:, -1].max() >= len(self._placed):
+            raise ValueError("The fitted array has been changed since the fit, and now holds NaN. Fit again.")
         distances = self._restore(reduced)
         for query, others in self._zero_queries(placed, own_rows, k):
             distances[query], rows[query] = 1.0, others

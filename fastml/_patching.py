@@ -82,29 +82,26 @@ def _replace(stock: type, name: str, member: Any) -> None:
 
 def _keeping_stock_classes(fit: Callable) -> Callable:
     """A stock model must stay right once the patch is gone, and its pickle should need no fastml."""
-    from fastml._refitting import save_state
+    from fastml._refitting import all_or_nothing, save_state
     from fastml._rounding import loss_in_sklearn
     from fastml._runtime.fallback import OWN_CLASS_OF, STOCK_CLASS, original_method
     from fastml._runtime.registration import reason_to_use_stock_code
+    from fastml.ensemble._rare_classes import needs_our_decision_function
 
+    @all_or_nothing
     @functools.wraps(fit)
     def fit_and_settle(self: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self, tuple(STOCK_CLASS)) or reason_to_use_stock_code(self):
             return fit(self, *args, **kwargs)
         restore = save_state(self)
-        try:
-            fit(self, *args, **kwargs)
-            if not loss_in_sklearn(self):
-                _give_members_stock_classes(self)
-            elif type(self) in OWN_CLASS_OF:
-                self.__class__ = OWN_CLASS_OF[type(self)]
-            else:
-                restore()
-                reason = "a subclass could not keep full precision without the patch"
-                original_method(self, "fit", reason)(*args, **kwargs)
-        except BaseException:
+        fit(self, *args, **kwargs)
+        if not (loss_in_sklearn(self) or needs_our_decision_function(self)):
+            _give_members_stock_classes(self)
+        elif type(self) in OWN_CLASS_OF:
+            self.__class__ = OWN_CLASS_OF[type(self)]
+        else:
             restore()
-            raise
+            original_method(self, "fit", "a subclass could not stay right without the patch")(*args, **kwargs)
         return self
 
     return fit_and_settle

@@ -150,9 +150,8 @@ def test_editing_a_fitted_frame_changes_no_answer():
 
 @pytest.mark.on_cpu
 def test_nan_written_into_the_fitted_array_gives_an_error_and_no_crash():
-    X = table("normal", 9, 3)
-    model = neighbors.NearestNeighbors().fit(X)
-    X[:] = np.nan
+    model = neighbors.NearestNeighbors().fit(table("normal", 9, 3))
+    model._fit_X[:] = np.nan  # scikit-learn's own fit leaves the user's array there
     with pytest.raises(ValueError, match="Fit again"):
         model.kneighbors_graph(np.ones((1, 3)))
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import BaggingClassifier
 from sklearn.utils import _safe_indexing
 
 
@@ -76,3 +77,11 @@ def with_whole_members(model: Any) -> Any:
     twin.estimators_ = list(compress(members, is_whole))
     twin.estimators_features_, twin.n_estimators = list(compress(model.estimators_features_, is_whole)), sum(is_whole)
     return twin
+
+
+def needs_our_decision_function(model: Any) -> bool:
+    """Return whether this is a bagging classifier whose members' scores scikit-learn's code could not add up."""
+    has_scores = isinstance(model, BaggingClassifier) and hasattr(
+        getattr(model, "estimator_", None), "decision_function"
+    )
+    return has_scores and with_whole_members(model) is not model

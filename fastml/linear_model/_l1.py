@@ -83,7 +83,7 @@ class _CoordinateDescent:
         before, self._n_steps = self._solver.latest.value, self._n_steps + 1
         self._solver.step()
         found = self._solver.latest
-        return found.length > 0, max(found.gain, 0.0) / max(before, 1e-30)
+        return found.length > 0, abs(found.gain) / max(before, 1e-30)
 
 
 def _screened_size(in_use: np.ndarray) -> int | None:

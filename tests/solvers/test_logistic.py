@@ -425,3 +425,17 @@ def test_float32_rows_get_float64_coefficients_only_if_they_need_them(form, n_cl
     assert narrow.coef_.dtype == narrow.intercept_.dtype == (np.float32 if fault == "none" else np.float64)
     for model in narrow, fastml.to_sklearn(narrow):
         np.testing.assert_allclose(model.predict_proba(X), wide.predict_proba(X.astype(float)), atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(100, 1), (100, 2), (40, 3), (100, 10), (60, 200)], ids=str)
+@pytest.mark.parametrize(("solver", "l1_ratio"), [("liblinear", 1), ("saga", 1), ("saga", 0.5)])
+def test_l1_with_few_features_in_use_is_optimal_for_every_seed(shape, solver, l1_ratio):
+    """Their moves are then dependent, or mere rounding, which an extrapolation must not follow."""
+    for seed in range(120):
+        rng, C = np.random.default_rng(seed), [0.1, 1, 100][seed % 3]
+        X = rng.normal(size=shape) * (rng.random(shape) < (0.05 if shape[1] > 10 else 1))
+        y = (X[:, 0] + rng.normal(size=len(X)) > 0).astype(int)
+        model = LogisticRegression(C=C, solver=solver, l1_ratio=l1_ratio, fit_intercept=seed % 2 == 0).fit(X, y)
+        errors = log_loss_and_errors(X @ model.coef_.T + model.intercept_, y, np.full(len(y), 1 / len(y)))[1]
+        slopes, l1 = errors.T @ X + (1 - l1_ratio) * model.coef_ / (C * len(y)), l1_ratio / (C * len(y))
+        assert (abs(slopes + l1 * np.sign(model.coef_)) - l1 * (model.coef_ == 0)).max() < 3e-4, seed

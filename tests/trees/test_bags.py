@@ -67,3 +67,17 @@ def test_where_scikit_learn_copes_the_members_are_its_own(n_jobs):
     assert vars(ours).keys() == vars(theirs).keys()
     assert_allclose(ours.decision_function(X), theirs.decision_function(X))
     assert_allclose(ours.oob_decision_function_, theirs.oob_decision_function_)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_members_that_lack_a_class_are_never_left_to_scikit_learn(n_classes):
+    X, y = rare_class(n_classes)
+    model = sklearn.ensemble.BaggingClassifier(make_pipeline(SVC()), 20, max_samples=0.5, random_state=0)
+    fastml.patch_sklearn()
+    try:
+        expected = model.fit(X, y).decision_function(X)
+    finally:
+        fastml.unpatch_sklearn()
+    assert_array_equal(model.decision_function(X), expected)
+    with pytest.raises(ValueError, match="bags missed a class"):
+        fastml.to_sklearn(model)

@@ -10,6 +10,9 @@ and (h, c) as one diagonal *metric*.
 Sweeps alone crawl when the penalty is weak, as the features in use are then nearly as many as the rows that matter.
 So each sweep is followed by the best point in the span of the last few sweeps' moves, with the signs held. Like
 conjugate gradients, that takes about the square root of the sweeps, and it reads no column.
+
+Extrapolation magnifies any rounding between u and Xd, and would take it for a way down. So it is not tried on a move
+that may be mostly rounding, and u is computed afresh at the end.
 """
 
 import math
@@ -26,6 +29,7 @@ from fastml._runtime.compiler import allocating, helper, reordered
 _DIRECTIONS = 3  # the loops over them are written out, so that they vectorise
 _GAIN_LEFT = 0.3  # of the mean gain of the sweeps so far, below which a sweep is the last
 _LONGEST_RUN, _FEWEST_RUNS = 16, 64  # of adjacent features, which are read in one stream and shuffled as one
+_NEGLIGIBLE = 1e-8  # of the gain so far, from a sweep
 _RIDGE = 1e-10  # relative to the diagonal, as the directions may be dependent
 _SHORTER = 0.3  # of an extrapolation that has not paid, to try once more
 
@@ -58,12 +62,20 @@ def minimise_model(model: Model, step: np.ndarray, most_sweeps: int, least_gain:
         seed = _shuffle(order, seed)
         before, value = value, value - _sweep(model, order, run, step)
         n_sweeps += 1
+        if before - value <= max(least_gain, _NEGLIGIBLE * -value):
+            break
         for place in range(len(step)):
             latest[place] = step[place] - latest[place]
         value -= _extrapolate(model, moves, latest, step, trial, system)
-        if (before - value) * n_sweeps <= _GAIN_LEFT * -value or before - value <= least_gain:
+        if (before - value) * n_sweeps <= _GAIN_LEFT * -value:
             break
-    return -value, n_sweeps
+    n_rows = model.columns.n_rows
+    for row in range(n_rows):
+        step[row] = 0.0
+    for k, feature in enumerate(model.features):
+        if step[n_rows + k] != 0:
+            add_column(model.columns, feature, step[n_rows + k], step)
+    return -linear_change(model, step) - _squared_norm(model.metric, step) / 2, n_sweeps
 
 
 @helper

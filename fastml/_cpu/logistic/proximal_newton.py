@@ -119,7 +119,7 @@ def _model(columns: Columns, state: _State, value: float) -> Model:
 def _search(link: Sigmoid, state: _State, model: Model, step: np.ndarray, value: float) -> tuple[float, float]:
     """Halve the step until it pays, and move there. Return its share of the whole step, and the objective."""
     n_rows, length = model.columns.n_rows, 1.0
-    promise = _ENOUGH_DECREASE * linear_change(model, step)
+    promise = _ENOUGH_DECREASE * min(linear_change(model, step), 0.0)
     for _ in range(_MOST_HALVINGS):
         reached = _loss(link, state, step[:n_rows], length)
         for k in range(len(model.features)):
