@@ -82,3 +82,21 @@ def test_lasso_meets_its_optimality_conditions(correlation, rng):
     assert 0 < np.count_nonzero(point) < 25
     np.testing.assert_allclose(slopes[point != 0], -(penalties * np.sign(point))[point != 0], atol=1e-4)
     assert np.all(abs(slopes) <= penalties + 1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, csr_array])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (61, 130), (2100, 70)], ids=str)
+def test_proximal_newton_steps_report_the_true_objective_and_gradient(form, shape, rng):
+    X = form(rng.normal(size=shape) * (rng.random(shape) < rng.choice([0, 0.1, 1], shape[1])))
+    labels, weights = rng.integers(2, size=shape[0]), np.full(shape[0], 1 / shape[0])
+    examples, (l1, l2) = logistic.prepare(X, labels, weights, 1, 1.0, True), rng.random((2, shape[1] + 1)) / 200
+    solver, values = logistic.proximal_newton(examples, l1, l2, rng.normal(size=shape[1] + 1) / 9), []
+    for _ in range(5):
+        coefs, gradient, value, *_ = solver.latest
+        loss, slopes = logistic.prepare(X, labels, weights, 1, 1.0, True).evaluate(coefs[:, None])
+        assert value == pytest.approx(loss + l1 @ abs(coefs) + l2 @ coefs**2 / 2, rel=1e-9)
+        np.testing.assert_allclose(gradient, slopes[:, 0] + l2 * coefs, atol=1e-11)
+        values.append(value)
+        solver.step()
+    assert values[1] < values[0]
+    assert (np.diff(values) <= 1e-12).all()

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastml._cpu.simd import bit_count, bit_length
 from fastml._cpu.sorting import MOST_DIGITS, radix_sort
-from fastml._cpu.tiles import chunk_range, frozen
+from fastml._cpu.tiles import frozen
+from fastml._cpu.trees.scratch import mapped_zeros
 from fastml._cpu.trees.table import (
     COLUMN,
     LAST_KEY,
@@ -20,7 +21,7 @@ from fastml._cpu.trees.table import (
     given_value,
 )
 from fastml._runtime.compiler import helper, inlined
-from fastml._runtime.tasks import Task, count_chunks
+from fastml._runtime.tasks import Task, count_chunks, take_ticket
 from fastml._runtime.threads import thread_count
 from fastml._runtime.variants import variant
 
@@ -30,7 +31,7 @@ _FLOAT32_STEP = 2.0**-23  # relative to a value, at the most
 _MOST_SLOT_BITS = 13
 _MOST_NARROW_BITS = 25  # four bytes hold these, at whatever bit they start
 _VALUES_PER_CHUNK = 1 << 18
-_LONG_COLUMN = 1 << 20  # Ctrl-C should not have to wait for several of these
+_VALUES_PER_PAUSE = 1 << 22  # for each thread, between the times that Python can see Ctrl-C
 _SIGN = -(2**63)
 _MISSING = -(2**51)  # the code of NaN, which as an unsigned integer comes last
 _MIXER = 0x2545F4914F6CDD1D
@@ -69,29 +70,33 @@ def _encode_with_room(X: np.ndarray, room: np.ndarray, random_splits: bool) -> T
     packed = np.zeros(n_columns * words, np.int64)
     table = Table(columns, packed.view(np.uint8), np.empty(room.sum()), singles, doubles, row_step)
     size = count_chunks(_VALUES_PER_CHUNK, n_rows)
-    batch = thread_count() if n_rows > _LONG_COLUMN else n_columns
+    n_threads = min(thread_count(), count_chunks(n_columns, size))
+    # It is mapped, or its pages would stay with the process while the trees grow.
+    scratch = mapped_zeros((n_threads, 2, n_rows), np.int64), mapped_zeros((n_threads, 3, n_rows), np.int32)
+    batch = n_threads * count_chunks(_VALUES_PER_PAUSE, n_rows)
     for first in range(0, n_columns, batch):
-        n_chunks = count_chunks(min(batch, n_columns - first), size)
-        (_encode_at_random if random_splits else _encode)(n_chunks, size, first, table, n_rows, room, packed)
+        share = np.zeros(1, np.int64), size, first, min(first + batch, n_columns)
+        (_encode_at_random if random_splits else _encode)(n_threads, share, table, room, packed, scratch)
     return table
 
 
 @Task
-def _encode(
-    chunk: int, size: int, skipped: int, table: Table, n_rows: int, room: np.ndarray, packed: np.ndarray
-) -> None:
-    wide, narrow = np.empty((2, n_rows), np.int64), np.empty((3, n_rows), np.int32)
+def _encode(thread: int, share: tuple, table: Table, room: np.ndarray, packed: np.ndarray, scratch: tuple) -> None:
+    """Encode a range of columns. `share` has a ticket counter, the columns for each ticket, and the range's ends."""
+    (counter, size, first, end), wide, narrow = share, scratch[0][thread], scratch[1][thread]
+    n_rows = wide.shape[1]
     entries = _Entries(wide[0], narrow[0], narrow[1], narrow[2], wide[1], np.empty(MOST_DIGITS, np.int32))
     slots = np.empty(1 << min(bit_length(n_rows) + 2, _MOST_SLOT_BITS), np.int32)
-    first, end = chunk_range(chunk, size, len(room) - skipped)
-    for feature in range(skipped + first, skipped + end):
-        column = table.columns[feature]
-        _rank(table, column, entries, _list_entries(table, column, entries, slots), room[feature])
-        if column.bits:
-            column.is_narrow = (
-                column.bits <= _MOST_NARROW_BITS or column.bits == 32
-            ) and n_rows * column.bits <= LAST_KEY
-            _pack(column, entries, packed)
+    start = first + size * take_ticket(counter)
+    while start < end:
+        for feature in range(start, min(start + size, end)):
+            column = table.columns[feature]
+            _rank(table, column, entries, _list_entries(table, column, entries, slots), room[feature])
+            if column.bits:
+                has_narrow_keys = column.bits <= _MOST_NARROW_BITS or column.bits == 32
+                column.is_narrow = has_narrow_keys and n_rows * column.bits <= LAST_KEY
+                _pack(column, entries, packed)
+        start = first + size * take_ticket(counter)
 
 
 @helper
