@@ -67,21 +67,28 @@ INTERRUPTED_IN_LLVM = """
     from fastml.metrics import roc_auc_score
 
     def interrupt(frame, event, _):
-        if frame.f_code.co_name == os.environ["HOOK"] and frame.f_locals["ll_module"].name == "entry":
+        is_there = frame.f_code.co_name == os.environ["HOOK"] and os.environ["PACKAGE"] in frame.f_code.co_filename
+        if is_there and getattr(frame.f_locals.get("ll_module"), "name", "entry") == "entry":
             sys.setprofile(None)
             signal.raise_signal(signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.setprofile(interrupt)
     try:
         roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3])
     except KeyboardInterrupt:
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         print(roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3]))
 """
 
 
 def test_ctrl_c_is_not_lost_while_machine_code_is_made_or_loaded(run_python, tmp_path):
     for hook in "_object_compiled_hook", "_object_getbuffer_hook":
-        assert run_python(INTERRUPTED_IN_LLVM, HOOK=hook, NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5"
+        assert run_python(INTERRUPTED_IN_LLVM, HOOK=hook, PACKAGE="numba", NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5"
+
+
+def test_ctrl_c_is_not_lost_in_a_finaliser_during_a_compile(run_python, tmp_path):
+    assert run_python(INTERRUPTED_IN_LLVM, HOOK="__del__", PACKAGE="llvmlite", NUMBA_CACHE_DIR=tmp_path) == "0.5"
 
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs owners and modes")
@@ -136,27 +143,6 @@ def test_an_upgrade_of_a_zipped_package_is_noticed(run_python, tmp_path):
                 edited = source.replace("total = 0.0", f"total = {start}") if path.name == "norms.py" else source
                 archive.writestr(path.relative_to(package.parent).as_posix(), edited)
         assert run_python(script, COUNT_COMPILES, NUMBA_CACHE_DIR=tmp_path / "cache") == expected
-
-
-def test_ctrl_c_is_not_lost_in_a_finaliser_during_a_compile(run_python, tmp_path):
-    script = """
-        import signal, sys
-        from fastml.metrics import roc_auc_score
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-        def interrupt(frame, event, _):
-            if frame.f_code.co_name == "__del__" and "llvmlite" in frame.f_code.co_filename:
-                sys.setprofile(None)
-                signal.raise_signal(signal.SIGINT)
-
-        sys.setprofile(interrupt)
-        try:
-            roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3])
-        except KeyboardInterrupt:
-            is_restored = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-            print(roc_auc_score([0, 1, 1], [0.2, 0.1, 0.3]), is_restored)
-    """
-    assert run_python(script, NUMBA_CACHE_DIR=tmp_path / "cache") == "0.5 True"
 
 
 def test_a_disabled_compiler_is_named(run_python):

@@ -153,6 +153,8 @@ def test_threads_share_a_large_node(rng, name):
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "ExtraTreesClassifier", "RandomForestClassifier"])
 def test_a_data_frame(frame, name, named):
     X, y = frame
+    if "Extra" in name:  # see `avoid_lone_values`
+        X = X.fillna({"count": 0})
     ours, theirs = fit_both(lambda lib: make(lib, name, categorical_features=named), X, y)
     assert_array_equal(ours.feature_names_in_, X.columns)
     assert_same(ours, theirs, X.assign(colour=np.resize(["blue", "pink", "grey", "green"], len(X))))
