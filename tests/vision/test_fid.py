@@ -18,7 +18,8 @@ def test_it_is_the_textbook_formula(tiny_extractor, rng):
     with torch.no_grad():
         x, y = (network(torch.tensor(side).permute(0, 3, 1, 2) / 127.5 - 1).double().numpy() for side in (a, b))
     first, second = np.cov(x.T), np.cov(y.T)
-    textbook = np.sum((x.mean(0) - y.mean(0)) ** 2) + np.trace(first + second - 2 * linalg.sqrtm(first @ second)).real
+    root_trace = np.sqrt(linalg.eigvals(first @ second)).real.sum()  # `sqrtm` can give NaN, as the product is singular
+    textbook = np.sum((x.mean(0) - y.mean(0)) ** 2) + np.trace(first + second) - 2 * root_trace
     assert fid(a, b, **tiny_extractor) == pytest.approx(textbook, rel=1e-4)
 
 
